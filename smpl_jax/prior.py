@@ -1,0 +1,45 @@
+"""A Gaussian mixture over human poses, in the world's frame with the heading taken out."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from smpl_jax import safe_arrays
+from smpl_jax.errors import InputError
+from smpl_jax.precision import einsum
+
+SHIPPED_PRIOR = Path(__file__).parent / "data" / "pose_prior.npz"
+
+
+class PosePrior(NamedTuple):
+    """Components over the 72 axis-angle values. Each covariance is `factor @ factor.T`."""
+
+    weights: Float[Array, " components"]
+    means: Float[Array, "components 72"]
+    factors: Float[Array, "components 72 72"]
+
+
+def load(path: str | os.PathLike[str] | None = None) -> PosePrior:
+    """Read a prior that `tools/fit_pose_prior.py` wrote, or the shipped one."""
+    entries = safe_arrays.read(Path(path) if path else SHIPPED_PRIOR)
+    if not entries.keys() >= set(PosePrior._fields) or np.any(entries.get("format_version") != 1):
+        raise InputError(f"{path} is not a pose prior. Make one with tools/fit_pose_prior.py.")
+    return PosePrior(*(jax.device_put(entries[field]) for field in PosePrior._fields))
+
+
+def sample(prior: PosePrior, key: PRNGKeyArray) -> Float[Array, "24 3"]:
+    """Draw one pose."""
+    choice_key, noise_key = jax.random.split(key)
+    component = jax.random.categorical(choice_key, jnp.log(prior.weights))
+    noise = einsum("ab,b->a", prior.factors[component], jax.random.normal(noise_key, (72,)))
+    return (prior.means[component] + noise).reshape(24, 3)
+
+
+def mean(prior: PosePrior) -> Float[Array, "24 3"]:
+    """The mixture's mean pose."""
+    return einsum("k,ka->a", prior.weights, prior.means).reshape(24, 3)

@@ -1,0 +1,143 @@
+"""Reads arrays from pickles and .npz files without running any code that they name.
+
+Every global that such a file may mention is replaced by an inert stand-in that only records its
+arguments. Arrays are then rebuilt from those records, so not even NumPy's unpickling hooks run.
+"""
+
+import io
+import math
+import pickle
+import zipfile
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from smpl_jax.errors import InputError
+
+MAX_BYTES = 1 << 30
+"""The most that a file, or any array in it, may hold. SMPL's largest release has 247 MB."""
+
+
+class _Record:
+    """What a pickle did to an object: the arguments that made it and the state it was given."""
+
+    args: tuple[Any, ...] = ()
+    state: Any = None
+
+    def __init__(self, *args: Any) -> None:
+        self.args = args
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+
+_SPARSE = ("csc_matrix", "csr_matrix", "coo_matrix", "csc_array", "csr_array", "coo_array")
+_KNOWN_GLOBALS = {
+    "numpy": ("_reconstruct", "ndarray", "dtype", "scalar", "_frombuffer"),
+    "chumpy": ("Ch", "Select"),
+    "scipy": _SPARSE,
+    "__builtin__": ("set", "object", "bytes"),
+    "builtins": ("set", "object", "bytes"),
+}
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if name == "_reconstructor" and module in ("copy_reg", "copyreg"):
+            return lambda stand_in, *_: stand_in()
+        if (module, name) == ("_codecs", "encode"):
+            return lambda text, _: text.encode("latin1")
+        if name in _KNOWN_GLOBALS.get(module.partition(".")[0], ()):
+            return type(name, (_Record,), {})
+        raise InputError(f"it asks to run {module}.{name}, which is not array data")
+
+
+def read(path: Path) -> dict[str, Any]:
+    """The entries of a pickled dict or an .npz file; pass those you need to `to_array`.
+
+    Raises:
+        InputError: If the file is missing, too large, cut off, or names anything but arrays.
+    """
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. Give the path of a .pkl or .npz file.")
+    try:
+        _check_size(path.stat().st_size)
+        with path.open("rb") as file:
+            entries = _read_npz(file) if path.suffix.lower() == ".npz" else _unpickle(file)
+    except (InputError, OSError) as error:
+        raise InputError(f"{path} cannot be read: {error}.") from error
+    except Exception as error:  # A damaged pickle can fail with nearly any exception.
+        raise InputError(
+            f"{path} is cut off, damaged, or not a .pkl or .npz file ({error}). "
+            "Download or unpack it again."
+        ) from error
+    if not isinstance(entries, dict):
+        raise InputError(f"{path} does not hold a dictionary of arrays.")
+    return entries
+
+
+def to_array(entry: Any) -> np.ndarray:
+    """A dense array from a NumPy, chumpy or SciPy sparse entry."""
+    if not isinstance(entry, _Record):
+        return np.asarray(entry)
+    kind, state = type(entry).__name__, entry.state
+    if kind == "Ch":
+        return to_array(state["x"])
+    if kind == "Select":
+        chosen = to_array(state["a"]).ravel()[to_array(state["idxs"])]
+        return chosen.reshape(state.get("preferred_shape") or -1)
+    if kind in _SPARSE:
+        return _densify(kind[:3], state)
+    if kind == "_frombuffer":
+        data, dtype, shape, order = entry.args[:4]
+    else:
+        shape, dtype, fortran, data = state[-4:]
+        order = "F" if fortran else "C"
+    if isinstance(data, list):  # An object array: how np.savez wraps a sparse matrix.
+        (wrapped,) = data
+        return to_array(wrapped)
+    raw = data.encode("latin1") if isinstance(data, str) else data
+    return np.frombuffer(raw, dtype.state[1] + dtype.args[0]).reshape(shape, order=order)
+
+
+def _densify(layout: str, state: dict[str, Any]) -> np.ndarray:
+    shape = state.get("_shape") or state["shape"]
+    _check_size(8 * math.prod(shape))
+    values = to_array(state["data"])
+    if layout == "coo":
+        rows, columns = map(to_array, state.get("coords") or (state["row"], state["col"]))
+    else:
+        minor = to_array(state["indices"])
+        major = np.searchsorted(to_array(state["indptr"]), np.arange(len(minor)), "right") - 1
+        rows, columns = (major, minor) if layout == "csr" else (minor, major)
+    dense = np.zeros(shape)
+    np.add.at(dense, (rows, columns), values)
+    return dense
+
+
+def _unpickle(file: IO[bytes]) -> Any:
+    return _Unpickler(file, encoding="latin1").load()
+
+
+def _read_npz(file: IO[bytes]) -> dict[str, Any]:
+    with zipfile.ZipFile(file) as archive:
+        _check_size(sum(member.file_size for member in archive.infolist()))
+        names = [name for name in archive.namelist() if name.endswith(".npy")]
+        return {name.removesuffix(".npy"): _read_npy(archive.read(name)) for name in names}
+
+
+def _read_npy(content: bytes) -> Any:
+    file, npy = io.BytesIO(content), np.lib.format
+    first_version = npy.read_magic(file) == (1, 0)
+    header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
+    shape, fortran, dtype = header(file)
+    if dtype.hasobject:
+        return _unpickle(file)
+    values = np.frombuffer(content, dtype, offset=file.tell())
+    return values.reshape(shape, order="F" if fortran else "C")
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"it holds {size >> 20} MiB, over the limit of {MAX_BYTES >> 20} MiB")

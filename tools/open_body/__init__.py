@@ -1,0 +1,1 @@
+"""The steps that turn Anny into the open body."""
