@@ -1,0 +1,94 @@
+"""Affine-invariant RoI pooling (Section 4.1). Positions are crop coordinates, from -1 to 1."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, Shaped
+
+from danet_jax import joint_tables as tables
+
+
+class Windows(NamedTuple):
+    """A square round each joint. `down` runs from its centre to the middle of its lower edge."""
+
+    centre: Float[Array, "b 24 2"]
+    down: Float[Array, "b 24 2"]
+
+
+def cell_centres(size: int) -> Float[np.ndarray, "size size 2"]:
+    """The (x, y) of each cell of a map."""
+    line = (2 * np.arange(size, dtype=np.float32) + 1) / size - 1
+    return np.stack(np.meshgrid(line, line), axis=-1)
+
+
+def soft_argmax(logits: Float[Array, "b size size k"]) -> Float[Array, "b k 2"]:
+    """The expected position under each map's softmax."""
+    weights = jax.nn.softmax(logits, axis=(1, 2))
+    return jnp.einsum("bhwk,hwc->bkc", weights, cell_centres(logits.shape[1]), precision="highest")
+
+
+def visible_joints(
+    part_probabilities: Float[Array, "b size size 25"], joints: Float[Array, "b 24 2"]
+) -> Bool[Array, "b 24"]:
+    """Whether the map shows each joint's own parts at that joint."""
+    return jnp.sum(sample(part_probabilities, joints) * tables.VISIBLE_IN, axis=-1) >= 0.5
+
+
+def place_windows(joints: Float[Array, "b 24 2"], visible: Bool[Array, "b 24"]) -> Windows:
+    """Eq. 2. Rotating by the bone's unit vector, unlike its arccos, tells left from right."""
+    bone = joints - joints[:, tables.PARENT]
+    length = jnp.linalg.norm(bone, axis=-1)
+    reach = jnp.maximum(length, jnp.linalg.norm(joints[:, tables.CHILD] - joints, axis=-1))
+    whole = jnp.ptp(joints, axis=1).max(axis=-1, keepdims=True) / 2
+    is_root = np.arange(tables.NUM_JOINTS) == 0
+    scale = tables.ALPHA * jnp.where(is_root, whole, reach) + tables.BETA
+    scale = jnp.where(visible | is_root, scale, 0.8 * whole)
+    rotate = tables.ROTATES & visible & (length > 1e-3)
+    along = bone / jnp.maximum(length, 1e-3)[..., None]
+    return Windows(joints, scale[..., None] * jnp.where(rotate[..., None], along, np.array([0, 1])))
+
+
+def jitter(windows: Windows, keys: PRNGKeyArray) -> Windows:
+    """Move and resize the windows at random, with one key for each example."""
+    shape = (tables.NUM_JOINTS, 4)
+    noise = jax.vmap(lambda key: jax.random.uniform(key, shape, minval=-1))(keys)
+    resize = jnp.prod(1 + 0.1 * noise[..., 2:], axis=-1, keepdims=True)
+    return Windows(windows.centre + 0.05 * noise[..., :2], windows.down * resize)
+
+
+def window_points(windows: Windows, size: int) -> Float[Array, "b 24 size size 2"]:
+    """Where each cell of each window lies in the crop."""
+    centre, down = (field[:, :, None, None] for field in windows)
+    right = jnp.stack([down[..., 1], -down[..., 0]], axis=-1)
+    cells = cell_centres(size)
+    return centre + cells[..., :1] * right + cells[..., 1:] * down
+
+
+def sample(maps: Float[Array, "b size size c"], points: Float[Array, "b *n 2"]) -> Array:
+    """Bilinear samples, zero outside the map."""
+    size, channels = maps.shape[2:]
+    position = (points + 1) * size / 2 - 0.5
+    corner = jnp.floor(position)
+    # With each cell's three neighbours laid beside it, one gather fetches a whole footprint.
+    padded = jnp.pad(maps, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    shifted = [padded[:, y : y + size + 1, x : x + size + 1] for y in (0, 1) for x in (0, 1)]
+    footprint = _look_up(jnp.concatenate(shifted, axis=-1), corner.astype(int) + 1)
+    x, y = jnp.split((position - corner).astype(maps.dtype), 2, axis=-1)
+    a, b, c, d = (footprint[..., k * channels : (k + 1) * channels] for k in range(4))
+    return (1 - y) * ((1 - x) * a + x * b) + y * ((1 - x) * c + x * d)
+
+
+def sample_nearest(maps: Shaped[Array, "b size size c"], points: Float[Array, "b *n 2"]) -> Array:
+    """The cell under each point, zero outside the map. Labels cannot be blended."""
+    return _look_up(maps, jnp.floor((points + 1) * maps.shape[1] / 2).astype(int))
+
+
+def _look_up(maps: Array, cells: Array) -> Array:
+    count, size = maps.shape[:2]
+    x, y = cells[..., 0], cells[..., 1]
+    row = (np.arange(count).reshape(-1, *[1] * (x.ndim - 1)) * size + y) * size + x
+    inside = (jnp.minimum(x, y) >= 0) & (jnp.maximum(x, y) < size)
+    table = maps.reshape(-1, maps.shape[-1])
+    return jnp.where(inside[..., None], table.at[row].get(mode="clip"), 0)

@@ -1,0 +1,54 @@
+"""DaNet's sizes and switches. The defaults are the paper's network."""
+
+import dataclasses
+
+from hmr_core import trunks
+from hmr_core.trunks.resnet import RESNET18, Level
+from smpl_jax import InputError
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """The fields of `config.model`.
+
+    Attributes:
+        trunk: A name from `hmr_core.trunks.TRUNKS`.
+        trunk_weights: A Hugging Face model or .safetensors file to start from; empty for none.
+        stream_weights: The same for the streams, if they have ResNet-18's levels.
+        window_size: The side of the partial UVI maps.
+        heatmap_blocks: Bottleneck blocks before the heatmaps.
+        stream_width: Channels that the streams first bring their UVI maps to.
+        stream_stem: Whether the streams have ResNet's stem, which is too coarse for small maps.
+        global_levels: The global stream's ResNet, as (width, blocks, stride).
+        local_levels: The ResNet that the local streams share.
+        joint_level: Each joint's own blocks. Their width is that of all later features.
+        soft_parts: Not in the paper. Feed the streams part probabilities instead of one-hot
+            maps, so that keypoint losses on photos can reach the part logits.
+        joint_hint: Not in the paper. The width of a perceptron that tells the streams where the
+            2D joints are, which the windows hide from them; 0 for none.
+        project_rotations: Not in the paper. Skin with true rotations in training too, so that
+            the point losses cannot be met by squashing limbs.
+    """
+
+    image_size: int = 224
+    trunk: str = "hrnet_w48"
+    trunk_weights: str = ""
+    stream_weights: str = ""
+    window_size: int = 56
+    heatmap_blocks: int = 3
+    stream_width: int = 64
+    stream_stem: bool = True
+    global_levels: tuple[Level, ...] = RESNET18
+    local_levels: tuple[Level, ...] = RESNET18[:3]
+    joint_level: tuple[int, int, int] = (128, 2, 2)
+    soft_parts: bool = False
+    joint_hint: int = 0
+    project_rotations: bool = False
+
+    def __post_init__(self) -> None:
+        if self.trunk not in trunks.TRUNKS:
+            raise InputError(
+                f"No trunk called {self.trunk}. Choose from {', '.join(trunks.TRUNKS)}."
+            )
+        if self.image_size <= 0 or self.image_size % 16:
+            raise InputError(f"model.image_size is {self.image_size}; use a multiple of 16.")

@@ -1,0 +1,82 @@
+"""The first stage: from an image to global and partial UVI maps (Section 4.1)."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray, UInt8
+
+from danet_jax import joint_tables as tables
+from danet_jax import roi
+from danet_jax.settings import Settings
+from hmr_core.layers import NEAR_ZERO, Layers, convolve
+from hmr_core.trunks import DenseFeatures
+from hmr_core.trunks.resnet import Blocks, Level
+from smpl_jax import parts
+
+HEATMAP_SHARPNESS = 10
+"""Turns a heatmap whose peak is 1 into logits."""
+
+_CLASSES = parts.NUM_PARTS + 1
+_COARSE_CLASSES = int(parts.COARSE.max()) + 1
+
+
+class UviMaps(NamedTuple):
+    """U, V and a logit for each class, of which the first is the background."""
+
+    u: Float[Array, "*b size size classes"]
+    v: Float[Array, "*b size size classes"]
+    logits: Float[Array, "*b size size classes"]
+
+
+class Estimates(NamedTuple):
+    """All that the first stage finds. Partial maps have the joint as their second axis."""
+
+    whole: UviMaps
+    coarse_logits: Float[Array, "b size size 15"]
+    heatmaps: Float[Array, "b size size 24"]
+    joints: Float[Array, "b 24 2"]
+    windows: roi.Windows
+    partial: UviMaps
+
+
+class UviEstimator(nn.Module):
+    """One fully convolutional network under the global maps, heatmaps and 24 partial maps."""
+
+    layers: Layers
+    settings: Settings
+
+    @nn.compact
+    def __call__(self, images: UInt8[Array, "b h w 3"], keys: PRNGKeyArray | None) -> Estimates:
+        features = DenseFeatures(self.layers, self.settings.trunk, name="features")(images)
+        dense = self._head("global", features, 3 * _CLASSES + _COARSE_CLASSES)
+        u, v, logits, coarse = jnp.split(dense, [_CLASSES, 2 * _CLASSES, 3 * _CLASSES], axis=-1)
+
+        level = Level(features.shape[-1], self.settings.heatmap_blocks, bottleneck=True)
+        joint_features = Blocks(self.layers, level, name="heatmap_blocks")(features)
+        heatmaps = self._head("heatmap", joint_features, tables.NUM_JOINTS)
+        joints = roi.soft_argmax(HEATMAP_SHARPNESS * heatmaps)
+
+        centres, probabilities = jax.lax.stop_gradient((joints, jax.nn.softmax(logits)))
+        windows = roi.place_windows(centres, roi.visible_joints(probabilities, centres))
+        if keys is not None:
+            windows = roi.jitter(windows, keys)
+        pooled = roi.sample(features, roi.window_points(windows, self.settings.window_size))
+        return Estimates(
+            UviMaps(u, v, logits), coarse, heatmaps, joints, windows, self._partial(pooled)
+        )
+
+    def _partial(self, pooled: Float[Array, "b 24 size size c"]) -> UviMaps:
+        # A grouped convolution says the same, but its gradient is a hundred times slower.
+        each = [
+            self._head(f"partial{joint}", features, 3 * tables.PARTIAL_CLASSES)
+            for joint, features in enumerate(jnp.unstack(pooled, axis=1))
+        ]
+        u, v, logits = jnp.split(jnp.stack(each, axis=1), 3, axis=-1)
+        return UviMaps(u, v, jnp.where(tables.PARTIAL_PARTS[:, None, None] >= 0, logits, -1e4))
+
+    def _head(self, name: str, features: Array, width: int) -> Array:
+        kernel = self.param(f"{name}_kernel", NEAR_ZERO, (3, 3, features.shape[-1], width))
+        bias = self.param(f"{name}_bias", nn.initializers.zeros, (width,))
+        return convolve(features, kernel.astype(features.dtype)) + bias

@@ -1,0 +1,1 @@
+"""What every method shares: the contracts, trunks, losses and crop geometry."""

@@ -1,0 +1,39 @@
+"""Square crops of photos. Coordinates start at an image's corner, and a crop spans [-1, 1]."""
+
+import cv2
+import numpy as np
+from jaxtyping import Float
+
+MARGIN = 1.2
+"""A crop's side over the longer side of the person in it."""
+
+
+def square_box(points: Float[np.ndarray, "n 2"], margin: float) -> Float[np.ndarray, "4"]:
+    """The x, y, width and height of a square round the points, enlarged by `margin`."""
+    low, high = points.min(axis=0), points.max(axis=0)
+    side = margin * (high - low).max()
+    return np.array([*(low + high - side) / 2, side, side])
+
+
+def pixels_to_crop(box: Float[np.ndarray, "4"]) -> Float[np.ndarray, "2 3"]:
+    """The affine map that takes the box to [-1, 1]."""
+    return np.column_stack([np.diag(2 / box[2:]), -2 * box[:2] / box[2:] - 1])
+
+
+def transform(affine: Float[np.ndarray, "2 3"], points: np.ndarray) -> np.ndarray:
+    """Apply an affine map to (..., 2) points."""
+    return points @ affine[:, :2].T + affine[:, 2]
+
+
+def warp(
+    image: np.ndarray, to_crop: Float[np.ndarray, "2 3"], size: int, smooth: bool = True
+) -> np.ndarray:
+    """Resample the image into a crop, black outside. Label maps must not be `smooth`."""
+    affine = (to_crop + [[0, 0, 1], [0, 0, 1]]) * size / 2
+    # Bilinear sampling skips pixels when it shrinks much, so shrink by averaging first.
+    while smooth and np.hypot(*affine[0, :2]) < 0.6 and min(image.shape[:2]) > 1:
+        halved = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        image, affine = halved, affine * [2, 2, 1]
+    affine[:, 2] += affine[:, :2].sum(axis=1) / 2 - 0.5  # OpenCV counts from pixel centres.
+    method = cv2.INTER_LINEAR if smooth else cv2.INTER_NEAREST
+    return cv2.warpAffine(image, affine, (size, size), flags=method)

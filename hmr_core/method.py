@@ -1,0 +1,40 @@
+"""The contract between a method and the trainer and evaluator that serve all methods."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import flax.linen as nn
+from jaxtyping import Array, Float
+
+from hmr_core.example import Example
+from hmr_core.layers import Layers
+from hmr_core.prediction import Prediction
+from hmr_core.trunks.pretrained import Pretrained
+from smpl_jax import Body
+
+
+class Method(Protocol):
+    """A network, its losses, and how to read its outputs."""
+
+    @property
+    def image_size(self) -> int:
+        """The side of the crops that the network takes."""
+
+    @property
+    def map_size(self) -> int:
+        """The side of the UVI targets that its losses take."""
+
+    def network(self, layers: Layers) -> nn.Module:
+        """A module called with uint8 images and, in training, one random key for each image."""
+
+    def pretrained(self) -> Sequence[Pretrained]:
+        """The published weights that parts of the network start from."""
+
+    def losses(self, outputs: Any, batch: Example, body: Body) -> dict[str, Float[Array, " b"]]:
+        """Every loss by name, for each example; zero where its labels are missing.
+
+        A stage weights the ones it wants, and the compiler drops the others.
+        """
+
+    def predict(self, outputs: Any, body: Body) -> Prediction:
+        """The result that users see."""

@@ -1,0 +1,42 @@
+"""What a method says about a crop."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+import smpl_jax
+from smpl_jax import joints
+
+
+class Prediction(NamedTuple):
+    """A mesh in camera axes, measured from its root joint, and its weak-perspective camera.
+
+    `keypoints` are `joints.KEYPOINTS`. `uvi` is laid out as in `smpl_jax.render.uvi_map`.
+    """
+
+    vertices: Float[Array, "b vertices 3"]
+    keypoints: Float[Array, "b 24 3"]
+    camera: Float[Array, "b 3"]
+    pose: Float[Array, "b 24 3"] | None = None
+    betas: Float[Array, "b 10"] | None = None
+    uvi: Float[Array, "b map map 3"] | None = None
+
+
+def rooted_mesh(
+    body: smpl_jax.Body, rotations: Float[Array, "*b 24 3 3"], betas: Float[Array, "*b 10"]
+) -> smpl_jax.Posed:
+    """The posed body, measured from its root joint as crop cameras expect."""
+    if missing := set(joints.KEYPOINTS) - set(body.keypoint_names):
+        raise smpl_jax.InputError(
+            f"{body.name} has no regressor for {', '.join(sorted(missing))}, which training and "
+            "evaluation need. Use the open body."
+        )
+    posed = smpl_jax.forward_matrices(body, rotations, betas)
+    return smpl_jax.Posed(*(points - posed.joints[..., :1, :] for points in posed))
+
+
+def hip_centre(keypoints: Float[Array, "*b 24 3"]) -> Float[Array, "*b 1 3"]:
+    """The midpoint of the hips, the origin at which 3D keypoints are compared."""
+    hips = joints.indices(("left_hip", "right_hip"), joints.KEYPOINTS)
+    return jnp.mean(keypoints[..., hips, :], axis=-2, keepdims=True)
