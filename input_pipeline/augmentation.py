@@ -1,0 +1,119 @@
+"""Cuts the network's crop from a stored example, moving the image and every label together."""
+
+import dataclasses
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from hmr_core import crops
+from hmr_core.example import Example
+from smpl_jax import joints, parts
+
+CONTEXT = 1.4
+"""A stored example's side over its crop's, which leaves room to turn and zoom out."""
+
+_MIRRORED_KEYPOINTS = joints.mirror_indices(joints.KEYPOINTS)
+_BYTES = np.arange(256)
+_MIRRORED_UVI = np.stack([255 - _BYTES, _BYTES, np.resize(parts.MIRROR, 256)], -1).astype(np.uint8)
+
+
+@dataclasses.dataclass(frozen=True)
+class Augmentation:
+    """The fields of `config.augmentation`. Amounts are drawn uniformly, either way.
+
+    Attributes:
+        rotation: Degrees.
+        scale: A share of the crop's side.
+        shift: A share of the crop's side.
+        color: A share of each channel's value.
+        flip: A probability.
+        occlusion: The probability that a rectangle hides part of the crop. Labels still describe
+            what is behind it.
+    """
+
+    rotation: float = 0.0
+    scale: float = 0.0
+    shift: float = 0.0
+    color: float = 0.0
+    flip: float = 0.0
+    occlusion: float = 0.0
+
+
+class View(NamedTuple):
+    """A change of crop coordinates: mirror, turn clockwise by radians, zoom, then shift."""
+
+    flip: bool = False
+    angle: float = 0.0
+    zoom: float = 1.0
+    shift: tuple[float, float] = (0.0, 0.0)
+
+
+def augment(
+    stored: Example, amounts: Augmentation, rng: np.random.Generator, image_size: int, map_size: int
+) -> Example:
+    """A random crop. With no amounts it is the plain one that evaluation uses."""
+    angle, scale, x, y, *gains = rng.uniform(-1, 1, 7)
+    view = View(
+        flip=rng.random() < amounts.flip,
+        angle=np.radians(amounts.rotation * angle),
+        zoom=CONTEXT / (1 + amounts.scale * scale),
+        shift=(2 * amounts.shift * x, 2 * amounts.shift * y),
+    )
+    example = reframe(stored, view, image_size, map_size)
+    image = cv2.transform(np.asarray(example.image), np.diag(1 + amounts.color * np.array(gains)))
+    if rng.random() < amounts.occlusion:
+        _occlude(image, rng)
+    corner, side = stored.box[:2], stored.box[2:]
+    box = np.concatenate([corner + (side - side / CONTEXT) / 2, side / CONTEXT])
+    return example._replace(image=image, box=box)
+
+
+def reframe(example: Example, view: View, image_size: int, map_size: int) -> Example:
+    """The same person through another view."""
+    if view.flip:
+        example = _mirror(example)
+    turn = Rotation.from_rotvec([0, 0, view.angle])
+    matrix = turn.as_matrix()
+    affine = np.column_stack([view.zoom * matrix[:2, :2], view.shift])
+
+    def warp(image: np.ndarray, size: int, smooth: bool) -> np.ndarray:
+        to_crop = crops.pixels_to_crop(np.array([0, 0, *image.shape[1::-1]], float))
+        return crops.warp(image, affine @ np.vstack([to_crop, [0, 0, 1]]), size, smooth)
+
+    pose, camera = np.array(example.pose), np.array(example.camera)
+    if example.has_body:
+        pose[0] = (turn * Rotation.from_rotvec(pose[0])).as_rotvec()
+        camera[0] *= view.zoom
+        camera[1:] = matrix[:2, :2] @ camera[1:] + np.array(view.shift) / camera[0]
+    keypoints_2d = crops.transform(affine, np.asarray(example.keypoints_2d))
+    return example._replace(
+        image=warp(np.asarray(example.image), image_size, smooth=True),
+        uvi=warp(np.asarray(example.uvi), map_size, smooth=False),
+        keypoints_2d=(keypoints_2d * example.has_keypoints_2d[:, None]).astype(np.float32),
+        keypoints_3d=example.keypoints_3d @ matrix.T.astype(np.float32),
+        pose=pose,
+        camera=camera,
+    )
+
+
+def _mirror(example: Example) -> Example:
+    uvi = cv2.flip(np.asarray(example.uvi), 1)
+    return example._replace(
+        image=cv2.flip(np.asarray(example.image), 1),
+        uvi=cv2.LUT(uvi, _MIRRORED_UVI[None]) * (uvi[..., 2:] > 0),
+        keypoints_2d=example.keypoints_2d[_MIRRORED_KEYPOINTS] * np.array([-1, 1], np.float32),
+        has_keypoints_2d=example.has_keypoints_2d[_MIRRORED_KEYPOINTS],
+        keypoints_3d=example.keypoints_3d[_MIRRORED_KEYPOINTS] * np.array([-1, 1, 1], np.float32),
+        has_keypoints_3d=example.has_keypoints_3d[_MIRRORED_KEYPOINTS],
+        pose=joints.mirror_pose(np.asarray(example.pose)),
+        camera=example.camera * np.array([1, -1, 1], np.float32),
+    )
+
+
+def _occlude(image: np.ndarray, rng: np.random.Generator) -> None:
+    height, width = np.ceil(len(image) * rng.uniform(0.1, 0.4, 2)).astype(int)
+    top, left = rng.integers(0, len(image) - np.array([height, width]) + 1)
+    blotches = rng.integers(0, 256, (*rng.integers(1, 5, 2), 3), np.uint8)
+    image[top : top + height, left : left + width] = cv2.resize(blotches, (width, height))

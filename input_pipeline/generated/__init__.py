@@ -1,0 +1,1 @@
+"""Generated people: open-body shapes and prior poses, dressed, lit and set on backgrounds."""

@@ -1,0 +1,84 @@
+"""The tf.data stream: read, decode, augment, batch and prefetch."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from hmr_core.example import Example, unlabelled
+from input_pipeline.augmentation import Augmentation, augment
+from input_pipeline.datasets import FEATURES, Split
+from input_pipeline.offline_tensorflow import tf
+from input_pipeline.sampling import Sampler
+
+
+def training_batches(
+    mix: Sequence[tuple[Split, float]],
+    steps: range,
+    *,
+    batch_size: int,
+    sizes: tuple[int, int],
+    augmentation: Augmentation,
+    seed: int,
+    host: int = 0,
+    hosts: int = 1,
+) -> Iterator[Example]:
+    """This host's share of each step's global batch. `sizes` are the image's and the UVI map's.
+
+    An example's randomness depends only on the seed, the step and its place in the global batch.
+    """
+    splits, weights = zip(*mix, strict=True)
+    sampler = Sampler([len(split) for split in splits], weights, batch_size, seed)
+    places = range(batch_size)[host * batch_size // hosts : (host + 1) * batch_size // hosts]
+
+    def read(step: int) -> tuple[list[bytes], list[tuple[int, ...]]]:
+        chosen = sampler.batch(int(step))[places.start : places.stop]
+        records = [splits[dataset][row] for dataset, row in chosen]
+        return records, [(seed, step, place) for place in places]
+
+    return _batches(steps, read, len(places), sizes, augmentation)
+
+
+def evaluation_batches(split: Split, batch_size: int, sizes: tuple[int, int]) -> Iterator[Example]:
+    """Every example once, in order and unaugmented. The last batch may be short."""
+
+    def read(start: int) -> tuple[list[bytes], list[tuple[int, ...]]]:
+        rows = range(start, min(start + batch_size, len(split)))
+        return [split[row] for row in rows], [(0, 0, 0)] * len(rows)
+
+    return _batches(range(0, len(split), batch_size), read, batch_size, sizes, Augmentation())
+
+
+def _batches(
+    numbers: range,
+    read: Callable[[int], tuple[list[bytes], list[tuple[int, ...]]]],
+    batch_size: int,
+    sizes: tuple[int, int],
+    augmentation: Augmentation,
+) -> Iterator[Example]:
+    def read_arrays(number: int) -> tuple[np.ndarray, np.ndarray]:
+        records, seeds = read(number)
+        return np.array(records, object), np.array(seeds, np.int64)
+
+    def fetch(number: Any) -> tuple[Any, Any]:
+        records, seeds = tf.numpy_function(read_arrays, [number], [tf.string, tf.int64])
+        return tf.ensure_shape(records, [None]), tf.ensure_shape(seeds, [None, 3])
+
+    def crop(seed: np.ndarray, *fields: np.ndarray) -> Example:
+        return augment(Example(*fields), augmentation, np.random.default_rng(seed), *sizes)
+
+    def prepare(record: Any, seed: Any) -> Example:
+        decoded = FEATURES.deserialize_example(record)
+        stored = [decoded[field] for field in Example._fields]
+        types = [blank.dtype for blank in unlabelled()]
+        return Example(*tf.numpy_function(crop, [seed, *stored], types, stateful=False))
+
+    dataset = (
+        tf.data.Dataset.range(numbers.start, numbers.stop, numbers.step)
+        .map(fetch)
+        .unbatch()
+        .map(prepare, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+        .batch(batch_size)
+        .prefetch(2)
+    )
+    return dataset.as_numpy_iterator()
