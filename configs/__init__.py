@@ -1,0 +1,1 @@
+"""One config file for each method. Installed, they are `hmr_jax.configs`."""

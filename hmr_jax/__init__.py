@@ -1,0 +1,1 @@
+"""The application: training, checkpoints, evaluation and the command line."""

@@ -1,0 +1,60 @@
+"""All that knows about devices: the pmap axis, and moving trees on to it and off it."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import jax_utils
+from jaxtyping import Array, Int
+
+from smpl_jax import InputError
+
+AXIS = "batch"
+
+Tree = TypeVar("Tree")
+
+
+def check_batch_size(batch_size: int) -> None:
+    """Refuse a global batch that the devices cannot share equally."""
+    if batch_size % (count := jax.device_count()):
+        raise InputError(
+            f"batch_size {batch_size} does not divide between {count} devices. "
+            f"Use a multiple of {count}, such as --config.batch_size={batch_size // count * count + count}."
+        )
+
+
+def parallel(function: Callable[..., Any], donate_first: bool = False) -> Callable[..., Any]:
+    """The function, run on every device's slice of its arguments."""
+    return jax.pmap(function, axis_name=AXIS, donate_argnums=(0,) if donate_first else ())
+
+
+def replicate(tree: Tree) -> Tree:
+    """A copy on each device."""
+    return jax_utils.replicate(tree)
+
+
+def unreplicate(tree: Tree) -> Tree:
+    """The first device's copy, in NumPy."""
+    return jax.tree.map(lambda x: np.array(x.addressable_data(0)).reshape(x.shape[1:]), tree)
+
+
+def shard(batch: Tree) -> Tree:
+    """Cut a host's batch into one slice for each of its devices."""
+    return jax.tree.map(lambda x: x.reshape(jax.local_device_count(), -1, *x.shape[1:]), batch)
+
+
+def unshard(batch: Tree) -> Tree:
+    """The inverse of `shard`, in NumPy."""
+    return jax.tree.map(lambda x: np.asarray(x).reshape(-1, *x.shape[2:]), batch)
+
+
+def places_in_batch(local_size: int) -> Int[Array, " local_size"]:
+    """Inside `parallel`: where this device's examples lie in the global batch."""
+    return jax.lax.axis_index(AXIS) * local_size + jnp.arange(local_size)
+
+
+def mean(tree: Tree) -> Tree:
+    """Inside `parallel`: the mean over all devices."""
+    return jax.lax.pmean(tree, AXIS)

@@ -1,0 +1,29 @@
+"""Process-wide settings that make training fast. They must be made before JAX is imported."""
+
+import ctypes
+import os
+import platform
+from pathlib import Path
+
+# XLA's YNN library is slower than its Eigen code for the gradients of convolutions.
+_YNN_FLAG = "--xla_cpu_experimental_ynn_fusion_type"
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def cache_folder() -> Path:
+    """Where compiled programs and generated people are kept."""
+    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(os.environ.get("HMR_JAX_CACHE") or Path(base, "hmr-jax"))
+
+
+def configure() -> None:
+    """Set the compilation cache, XLA's flags and the allocator. The user's own variables win."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "compiled"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if _YNN_FLAG not in (flags := os.environ.get("XLA_FLAGS", "")):
+        os.environ["XLA_FLAGS"] = f"{flags} {_YNN_FLAG}=LIBRARY_FUSION_TYPE_REDUCE".strip()
+    if platform.libc_ver()[0] == "glibc":
+        # Keep freed memory: otherwise every step maps and zeroes its temporaries afresh.
+        for option, value in ((_M_TRIM_THRESHOLD, -1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
+            ctypes.CDLL(None).mallopt(option, value)

@@ -1,0 +1,68 @@
+"""The stages of a training schedule, and their optimisers."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import optax
+
+from hmr_jax.model import Config, choose
+from smpl_jax import InputError
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    """One entry of `config.stages`. Each has a fresh Adam, and counts its own steps from 0.
+
+    Attributes:
+        span: The run's steps that fall in this stage; `max_steps` may cut or extend it.
+        steps: The length of its learning-rate schedule.
+        data: Its mix of datasets, as `NAME=WEIGHT,...`.
+        losses: A weight for each of the method's losses that it uses.
+        trains: The top-level modules that learn; empty for all.
+        schedule: "cosine", or "constant" until the rate drops to a tenth at `drop_at`.
+        ramp: Steps over which a cosine schedule first rises.
+        clip_norm: The largest norm of the gradient; 0 for no limit.
+    """
+
+    name: str
+    span: range
+    steps: int
+    data: str
+    losses: Mapping[str, float]
+    learning_rate: float
+    trains: tuple[str, ...] = ()
+    schedule: str = "constant"
+    drop_at: int = 0
+    ramp: int = 0
+    clip_norm: float = 0.0
+
+    def learning_rates(self) -> optax.Schedule:
+        """The rate at each of the stage's steps."""
+        rate, ramp = self.learning_rate, min(self.ramp, self.steps // 2)
+        drops = {self.drop_at: 0.1} if self.drop_at else None
+        schedules = {
+            "constant": optax.piecewise_constant_schedule(rate, drops),
+            "cosine": optax.warmup_cosine_decay_schedule(
+                rate / 100, rate, ramp, max(self.steps, 1), rate / 100
+            ),
+        }
+        return choose("schedule", self.schedule, schedules)
+
+    def optimizer(self) -> optax.GradientTransformation:
+        """Adam on that schedule."""
+        clip = optax.clip_by_global_norm(self.clip_norm) if self.clip_norm else optax.identity()
+        return optax.chain(clip, optax.adam(self.learning_rates()))
+
+
+def plan(config: Config) -> list[Stage]:
+    """The stages of `config.stage_order` that have steps to take before `max_steps`."""
+    stages, start, last_step = [], 0, config["max_steps"]
+    for name in config["stage_order"]:
+        fields = choose("stage", name, config["stages"])
+        stop = last_step if name == config["stage_order"][-1] else start + fields["steps"]
+        stages.append(Stage(name, range(start, min(stop, last_step)), **fields))
+        stages[-1].learning_rates()  # A mistyped schedule must not wait for its stage to come.
+        if not any(stages[-1].losses.values()):
+            raise InputError(f"Stage {name} has no loss. Give one of its losses a weight.")
+        start = stop
+    return [stage for stage in stages if stage.span]
