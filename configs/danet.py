@@ -114,9 +114,9 @@ def _starter() -> ConfigDict:
         project_rotations=True,
     )
     config.data.mix = "generated"
-    config.data.generated.size = 96
-    config.augmentation.update(rotation=15.0, color=0.2, scale=0.1, shift=0.04, occlusion=0.1)
-    _short_schedule(config, warmup=300, main=1500, learning_rate=4e-3)
+    config.data.generated.update(count=8000, size=96)
+    config.augmentation.update(rotation=10.0, color=0.1, scale=0.1, shift=0.04)
+    _short_schedule(config, warmup=1800, main=1500, learning_rate=4e-3)
     return config
 
 
@@ -130,9 +130,9 @@ def _lsp() -> ConfigDict:
         image_size=128, trunk="resnet18", trunk_weights="timm/resnet18.a1_in1k", window_size=8
     )
     config.data.mix = "generated=6,lsp=4,lspet=6"
-    config.data.generated.update(count=8000, size=180)
+    config.data.generated.size = 180
     config.augmentation.update(rotation=30.0, color=0.3, scale=0.2, shift=0.05, occlusion=0.2)
-    _short_schedule(config, warmup=500, main=3500, learning_rate=1.5e-3)
+    _short_schedule(config, warmup=1000, main=2500, learning_rate=1.5e-3)
     for stage in config.stages.values():
         stage.losses.heatmap_entropy = 2.0
     config.stages.main.losses.keypoints_2d = 20.0
@@ -141,7 +141,6 @@ def _lsp() -> ConfigDict:
 
 def _short_schedule(config: ConfigDict, warmup: int, main: int, learning_rate: float) -> None:
     """What learns most in few steps: a high, decaying rate and cross-entropy on the heatmaps."""
-    config.checkpoint_every = 500
     config.stages.warmup.update(steps=warmup)
     config.stages.main.update(steps=main, schedule="cosine", ramp=30, drop_at=0)
     for stage in config.stages.values():

@@ -48,8 +48,8 @@ def roi_losses(estimates: Estimates, truth: Posed, batch: Example) -> Losses:
     cells_away = (roi.cell_centres(size) - target[:, :, None, None]) * size / 2
     log_bump = -jnp.sum(cells_away**2, axis=-1) / 2
     heatmaps = jnp.moveaxis(estimates.heatmaps, -1, 1)
-    log_belief = jax.nn.log_softmax(HEATMAP_SHARPNESS * heatmaps, axis=(2, 3))
-    entropy = -jnp.sum(jax.nn.softmax(log_bump, axis=(2, 3)) * log_belief, axis=(2, 3))
+    log_belief = jax.nn.log_softmax(HEATMAP_SHARPNESS * jax.lax.collapse(heatmaps, 2))
+    entropy = -jnp.sum(jax.nn.softmax(jax.lax.collapse(log_bump, 2)) * log_belief, axis=-1)
     return {
         "heatmap": l1(heatmaps, jnp.exp(log_bump), known),
         "heatmap_entropy": masked_mean(entropy, known),

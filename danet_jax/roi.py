@@ -90,5 +90,5 @@ def _look_up(maps: Array, cells: Array) -> Array:
     x, y = cells[..., 0], cells[..., 1]
     row = (np.arange(count).reshape(-1, *[1] * (x.ndim - 1)) * size + y) * size + x
     inside = (jnp.minimum(x, y) >= 0) & (jnp.maximum(x, y) < size)
-    table = maps.reshape(-1, maps.shape[-1])
-    return jnp.where(inside[..., None], table.at[row].get(mode="clip"), 0)
+    found = jnp.take(maps.reshape(-1, maps.shape[-1]), row, axis=0, mode="clip")
+    return jnp.where(inside[..., None], found, 0)

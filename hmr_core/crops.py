@@ -29,7 +29,7 @@ def warp(
     image: np.ndarray, to_crop: Float[np.ndarray, "2 3"], size: int, smooth: bool = True
 ) -> np.ndarray:
     """Resample the image into a crop, black outside. Label maps must not be `smooth`."""
-    affine = (to_crop + [[0, 0, 1], [0, 0, 1]]) * size / 2
+    affine = (to_crop + np.array([0, 0, 1])) * size / 2
     # Bilinear sampling skips pixels when it shrinks much, so shrink by averaging first.
     while smooth and np.hypot(*affine[0, :2]) < 0.6 and min(image.shape[:2]) > 1:
         halved = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)

@@ -1,7 +1,7 @@
 """Flax layers that behave like PyTorch's, each in the spelling that XLA runs fastest."""
 
 import dataclasses
-import itertools
+import functools
 from typing import Any
 
 import flax.linen as nn
@@ -69,7 +69,9 @@ class Conv(nn.Module):
     def __call__(self, x: Float[Array, "b h w c"]) -> Float[Array, "b h2 w2 width"]:
         shape = (self.size, self.size, x.shape[-1], self.width)
         kernel = self.param("kernel", self.kernel_init, shape).astype(x.dtype)
-        if self.size == 1 or self.vmapped or x.shape[1] < self.size:
+        # On a small map, XLA's CPU convolution spends more on transposing the kernel than on it.
+        small = x.shape[1] <= 8 and jax.default_backend() == "cpu"
+        if self.size == 1 or self.vmapped or small:
             return _convolve_patches(x, kernel, self.stride)
         return convolve(x, kernel, self.stride)
 
@@ -88,17 +90,21 @@ def upsample(x: Float[Array, "b h w c"], like: Array) -> Array:
     return x.repeat(factor, axis=1).repeat(factor, axis=2)[:, :height, :width]
 
 
+def max_pool(x: Float[Array, "b h w c"]) -> Array:
+    """3 x 3 with stride 2, for non-negative values. `nn.max_pool` has a far slower gradient."""
+    for axis in (1, 2):
+        x = functools.reduce(jnp.maximum, _taps(x, axis, size=3, stride=2))
+    return x
+
+
 def _convolve_patches(x: Array, kernel: Array, stride: int) -> Array:
     """`convolve` as one matrix product."""
-    size, (height, width) = len(kernel), x.shape[1:3]
-    padded = jnp.pad(x, ((0, 0), (size // 2,) * 2, (size // 2,) * 2, (0, 0)))
-    patches = [
-        jax.lax.slice(
-            padded,
-            (0, i, j, 0),
-            (len(x), i + height, j + width, x.shape[3]),
-            (1, stride, stride, 1),
-        )
-        for i, j in itertools.product(range(size), repeat=2)
-    ]
+    rows = _taps(x, 1, len(kernel), stride)
+    patches = [tap for row in rows for tap in _taps(row, 2, len(kernel), stride)]
     return jnp.concatenate(patches, axis=-1) @ kernel.reshape(-1, kernel.shape[-1])
+
+
+def _taps(x: Array, axis: int, size: int, stride: int) -> list[Array]:
+    """What each position of a sliding window sees along one axis, with zeros outside."""
+    padded = jnp.pad(x, [(size // 2 * (own == axis),) * 2 for own in range(x.ndim)])
+    return [jax.lax.slice_in_dim(padded, k, k + x.shape[axis], stride, axis) for k in range(size)]

@@ -50,7 +50,8 @@ class Checkpoints:
         """The error that ends a run whose numbers are no longer finite."""
         kept = f"The checkpoint of step {self.step} is kept" if self.step else "Nothing was saved"
         return FloatingPointError(
-            f"{subject} not finite at step {step}. {kept}. Lower the learning rate, or check the data."
+            f"{subject} not finite at step {step}. {kept}. "
+            "Lower the learning rate, or check the data."
         )
 
     def _restore(self, item: str, like: Any) -> Any:

@@ -21,7 +21,7 @@ def check_batch_size(batch_size: int) -> None:
     if batch_size % (count := jax.device_count()):
         raise InputError(
             f"batch_size {batch_size} does not divide between {count} devices. "
-            f"Use a multiple of {count}, such as --config.batch_size={batch_size // count * count + count}."
+            f"Set --config.batch_size to a multiple of {count}."
         )
 
 

@@ -1,13 +1,14 @@
 """Process-wide settings that make training fast. They must be made before JAX is imported."""
 
 import ctypes
+import gc
 import os
 import platform
 from pathlib import Path
 
 # XLA's YNN library is slower than its Eigen code for the gradients of convolutions.
 _YNN_FLAG = "--xla_cpu_experimental_ynn_fusion_type"
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4
 
 
 def cache_folder() -> Path:
@@ -23,7 +24,9 @@ def configure() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if _YNN_FLAG not in (flags := os.environ.get("XLA_FLAGS", "")):
         os.environ["XLA_FLAGS"] = f"{flags} {_YNN_FLAG}=LIBRARY_FUSION_TYPE_REDUCE".strip()
+    gc.set_threshold(50_000)  # Tracing makes millions of objects, and almost no garbage.
     if platform.libc_ver()[0] == "glibc":
         # Keep freed memory: otherwise every step maps and zeroes its temporaries afresh.
-        for option, value in ((_M_TRIM_THRESHOLD, -1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
+        # One arena would keep large ones too, but it fragments and slows small networks.
+        for option, value in ((_M_TRIM_THRESHOLD, -1), (_M_TOP_PAD, 1 << 26), (_M_MMAP_MAX, 0)):
             ctypes.CDLL(None).mallopt(option, value)

@@ -1,6 +1,8 @@
 """The training loop. It takes any iterator of NumPy batches, and needs no TensorFlow."""
 
+import collections
 import contextlib
+import dataclasses
 import logging
 import math
 import signal
@@ -15,7 +17,7 @@ from hmr_jax import devices, pictures, runs, stages
 from hmr_jax.checkpoints import Checkpoints
 from hmr_jax.logs import Logs
 from hmr_jax.model import Config, Model, Variables
-from hmr_jax.train_step import TrainState, begin_stage, make_step
+from hmr_jax.train_step import Metrics, TrainState, begin_stage, make_step
 
 _LOG = logging.getLogger(__name__)
 
@@ -35,53 +37,73 @@ def train(
         KeyboardInterrupt: After saving, on Ctrl-C or SIGTERM.
     """
     with runs.exclusive(workdir):
-        checkpoints = Checkpoints(workdir)
-        runs.write_config(workdir, config, model.body, resuming=checkpoints.step > 0)
-        if checkpoints.step >= config["max_steps"]:
+        saved = Checkpoints(workdir)
+        runs.write_config(workdir, config, model.body, resuming=saved.step > 0)
+        if saved.step >= config["max_steps"]:
             _LOG.info("%s has finished. Raise --config.max_steps to continue it.", workdir)
             return
-        if checkpoints.step:
-            _LOG.info("Resuming %s from step %d", workdir, checkpoints.step)
-        variables = (
-            checkpoints.variables() if checkpoints.step else model.initialize(config["seed"])
+        if saved.step:
+            _LOG.info("Resuming %s from step %d", workdir, saved.step)
+        variables = saved.variables() if saved.step else model.initialize(config["seed"])
+
+        with Logs(workdir, saved.step, config["max_steps"]) as logs, _deferred_stop() as stop:
+            loop = _Loop(config, model, saved, logs, stop, preview)
+            for stage in stages.plan(config):
+                if saved.step < stage.span.stop:
+                    variables = loop.finish_stage(stage, variables, batches)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Loop:
+    config: Config
+    model: Model
+    saved: Checkpoints
+    logs: Logs
+    stop: threading.Event
+    preview: np.ndarray
+
+    def finish_stage(
+        self, stage: stages.Stage, variables: Variables, batches: Batches
+    ) -> Variables:
+        """Take the stage's steps from the newest checkpoint on."""
+        steps, state = range(self.saved.step, stage.span.stop), begin_stage(stage, variables)
+        if steps.start > stage.span.start:
+            optimizer = self.saved.optimizer(like=state.optimizer)
+            state = TrainState(np.int32(steps.start), variables, optimizer)
+        state, take_step = (
+            devices.replicate(state),
+            make_step(self.model, stage, self.config["seed"]),
         )
 
-        with Logs(workdir, checkpoints.step, config["max_steps"]) as logs, _deferred_stop() as stop:
-            for stage in stages.plan(config):
-                if checkpoints.step >= stage.span.stop:
-                    continue
-                steps = range(checkpoints.step, stage.span.stop)
-                state = devices.replicate(_starting_state(stage, variables, checkpoints))
-                take_step = make_step(model, stage, config["seed"])
-                for before, batch in zip(steps, batches(stage, steps), strict=True):
-                    state, metrics = take_step(state, devices.shard(batch), model.replicated_body)
-                    step, values = (
-                        before + 1,
-                        {k: float(v) for k, v in devices.unreplicate(metrics).items()},
-                    )
-                    if not all(map(math.isfinite, values.values())):
-                        raise checkpoints.diverged("The loss or its gradient is", step)
-                    logs.progress(step, stage.name, values["loss"])
-                    if step % config["log_every"] == 0 or step == config["max_steps"]:
-                        logs.scalars(step, stage.name, values)
+        unread: collections.deque[tuple[int, Metrics]] = collections.deque()
+        for before, batch in zip(steps, batches(stage, steps), strict=True):
+            state, metrics = take_step(state, devices.shard(batch), self.model.replicated_body)
+            step, stopping = before + 1, self.stop.is_set()
+            showing = (
+                step % self.config["checkpoint_every"] == 0 or step == self.config["max_steps"]
+            )
+            saving = showing or stopping or step == steps.stop
+            # Metrics are read one step late, so that the device never waits for the host.
+            unread.append((step, metrics))
+            while len(unread) > (0 if saving else 1):
+                self._record(stage, *unread.popleft())
+            if saving:
+                self.saved.save(devices.unreplicate(state))
+            if stopping:
+                _LOG.info("Saved step %d. The same command resumes from there.", step)
+                raise KeyboardInterrupt
+            if showing:
+                shown = self.model.predict(state.variables, self.preview, self.config["batch_size"])
+                self.logs.picture(step, pictures.sheet(self.preview, shown, self.model.body))
+        return devices.unreplicate(state.variables)
 
-                    due, stopping = step % config["checkpoint_every"] == 0, stop.is_set()
-                    if due or stopping or step == steps.stop:
-                        checkpoints.save(devices.unreplicate(state))
-                    if stopping:
-                        _LOG.info("Saved step %d. The same command resumes from there.", step)
-                        raise KeyboardInterrupt
-                    if due or step == config["max_steps"]:
-                        prediction = model.predict(state.variables, preview, config["batch_size"])
-                        logs.picture(step, pictures.sheet(preview, prediction, model.body))
-                variables = devices.unreplicate(state.variables)
-
-
-def _starting_state(stage: stages.Stage, variables: Variables, saved: Checkpoints) -> TrainState:
-    state = begin_stage(stage, variables)
-    if saved.step == stage.span.start:
-        return state
-    return state._replace(step=np.int32(saved.step), optimizer=saved.optimizer(state.optimizer))
+    def _record(self, stage: stages.Stage, step: int, metrics: Metrics) -> None:
+        values = {name: float(value) for name, value in devices.unreplicate(metrics).items()}
+        if not all(map(math.isfinite, values.values())):
+            raise self.saved.diverged("The loss or its gradient is", step)
+        self.logs.progress(step, stage.name, values["loss"])
+        if step % self.config["log_every"] == 0 or step == self.config["max_steps"]:
+            self.logs.scalars(step, stage.name, values)
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ import rich.progress
 from rich.console import Console
 
 from hmr_core.example import Example, unlabelled
-from input_pipeline.offline_tensorflow import tfds
+from input_pipeline.offline_tensorflow import tf, tfds
 from smpl_jax import Body, InputError
 
 FORMAT_VERSION = 1
@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 Named = tuple[str, Example]
 """An example, with the name of the photo or frame that it came from."""
 Split = Sequence[bytes]
-"""Serialised examples, which `FEATURES` decodes."""
+"""Serialised examples, for `parse`."""
 
 _ENCODINGS = {"image": "jpeg", "uvi": "png"}
 FEATURES = tfds.features.FeaturesDict(
@@ -124,6 +124,30 @@ class Dataset:
         except (OSError, RuntimeError, ValueError) as error:
             raise InputError(f"{self._folder} is cut off or damaged. Prepare it again.") from error
         return records
+
+
+def parse(records: Any) -> Example:
+    """Tensors from a batch of serialised examples. The images stay encoded."""
+    blanks = unlabelled()._asdict()
+    stored = {"f": tf.float32, "b": tf.int64}
+    spec = {
+        field: tf.io.FixedLenFeature([], tf.string)
+        if field in _ENCODINGS
+        else tf.io.FixedLenFeature(blank.shape, stored[blank.dtype.kind])
+        for field, blank in blanks.items()
+    }
+    parsed = tf.io.parse_example(records, spec)
+    return Example(
+        **{k: tf.cast(v, tf.bool) if v.dtype == tf.int64 else v for k, v in parsed.items()}
+    )
+
+
+def decode_images(example: Example) -> Example:
+    """Finish one example from `parse`."""
+    buffers = {field: np.frombuffer(getattr(example, field), np.uint8) for field in _ENCODINGS}
+    return example._replace(
+        **{k: cv2.imdecode(v, cv2.IMREAD_COLOR_RGB) for k, v in buffers.items()}
+    )
 
 
 def _encode(rgb: np.ndarray, encoding: str) -> bytes:

@@ -1,15 +1,19 @@
 """The tf.data stream: read, decode, augment, batch and prefetch."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 
 from hmr_core.example import Example, unlabelled
 from input_pipeline.augmentation import Augmentation, augment
-from input_pipeline.datasets import FEATURES, Split
+from input_pipeline.datasets import Split, decode_images, parse
 from input_pipeline.offline_tensorflow import tf
 from input_pipeline.sampling import Sampler
+
+_WORKERS = min(4, max(1, (os.cpu_count() or 1) // 2))  # More would only queue for the GIL.
 
 
 def training_batches(
@@ -36,7 +40,7 @@ def training_batches(
         records = [splits[dataset][row] for dataset, row in chosen]
         return records, [(seed, step, place) for place in places]
 
-    return _batches(steps, read, len(places), sizes, augmentation)
+    return _batches(steps, read, sizes, augmentation)
 
 
 def evaluation_batches(split: Split, batch_size: int, sizes: tuple[int, int]) -> Iterator[Example]:
@@ -46,13 +50,12 @@ def evaluation_batches(split: Split, batch_size: int, sizes: tuple[int, int]) ->
         rows = range(start, min(start + batch_size, len(split)))
         return [split[row] for row in rows], [(0, 0, 0)] * len(rows)
 
-    return _batches(range(0, len(split), batch_size), read, batch_size, sizes, Augmentation())
+    return _batches(range(0, len(split), batch_size), read, sizes, Augmentation())
 
 
 def _batches(
     numbers: range,
     read: Callable[[int], tuple[list[bytes], list[tuple[int, ...]]]],
-    batch_size: int,
     sizes: tuple[int, int],
     augmentation: Augmentation,
 ) -> Iterator[Example]:
@@ -64,21 +67,21 @@ def _batches(
         records, seeds = tf.numpy_function(read_arrays, [number], [tf.string, tf.int64])
         return tf.ensure_shape(records, [None]), tf.ensure_shape(seeds, [None, 3])
 
-    def crop(seed: np.ndarray, *fields: np.ndarray) -> Example:
-        return augment(Example(*fields), augmentation, np.random.default_rng(seed), *sizes)
+    def crop(seeds: np.ndarray, *fields: np.ndarray) -> list[np.ndarray]:
+        examples = [
+            augment(decode_images(Example(*row)), augmentation, np.random.default_rng(seed), *sizes)
+            for seed, *row in zip(seeds, *fields, strict=True)
+        ]
+        return [np.stack(field) for field in zip(*examples, strict=True)]
 
-    def prepare(record: Any, seed: Any) -> Example:
-        decoded = FEATURES.deserialize_example(record)
-        stored = [decoded[field] for field in Example._fields]
+    def prepare(records: Any, seeds: Any) -> Example:
         types = [blank.dtype for blank in unlabelled()]
-        return Example(*tf.numpy_function(crop, [seed, *stored], types, stateful=False))
+        return Example(*tf.numpy_function(crop, [seeds, *parse(records)], types, stateful=False))
 
-    dataset = (
-        tf.data.Dataset.range(numbers.start, numbers.stop, numbers.step)
-        .map(fetch)
-        .unbatch()
-        .map(prepare, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
-        .batch(batch_size)
-        .prefetch(2)
-    )
-    return dataset.as_numpy_iterator()
+    # OpenCV's own threads gain nothing on crops, and spin on the cores that train.
+    cv2.setNumThreads(1)
+    # Whole batches move through the stream: on single examples, TensorFlow's overhead for each
+    # operation costs more than the work.
+    dataset = tf.data.Dataset.range(numbers.start, numbers.stop, numbers.step).map(fetch)
+    dataset = dataset.map(prepare, num_parallel_calls=_WORKERS, deterministic=True)
+    return dataset.prefetch(2).as_numpy_iterator()

@@ -40,7 +40,7 @@ KEYPOINTS = (*LSP, "pelvis", "thorax", "spine", "jaw", "head", *COCO[:5])
 
 
 def indices(wanted: Sequence[str], within: Sequence[str]) -> Int[np.ndarray, " wanted"]:
-    """Where each wanted name lies, so that `points[..., indices(LSP, KEYPOINTS), :]` is LSP's."""
+    """Where each wanted name lies among the others."""
     if missing := [name for name in wanted if name not in within]:
         raise InputError(f"No joint called {', '.join(missing)}. Choose from {', '.join(within)}.")
     return np.array([within.index(name) for name in wanted])

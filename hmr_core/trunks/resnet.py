@@ -6,7 +6,7 @@ from typing import NamedTuple
 import flax.linen as nn
 from jaxtyping import Array
 
-from hmr_core.layers import Layers
+from hmr_core.layers import Layers, max_pool
 
 
 class Level(NamedTuple):
@@ -64,7 +64,7 @@ class ResNet(nn.Module):
     def __call__(self, x: Array) -> list[Array]:
         if self.stem:
             x = nn.relu(self.layers.norm(self.layers.conv(x, self.stem, 7, "conv1", 2), "bn1"))
-            x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+            x = max_pool(x)
         maps = []
         for number, level in enumerate(self.levels, 1):
             x = Blocks(self.layers, Level(*level), name=f"layer{number}")(x)

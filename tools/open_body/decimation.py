@@ -19,8 +19,9 @@ def decimate(
     while excess:
         _, source, target = heapq.heappop(half.queue)
         removed = 1 if half.on_midline[source] else 2
-        # The midline gives up a vertex only to make the count come out even.
-        if (removed == 2 and excess > 1 or removed == excess % 2) and half.collapse(source, target):
+        # The midline gives up a vertex only to make the count even.
+        wanted = excess % 2 == 1 if half.on_midline[source] else excess > 1
+        if wanted and half.collapse(source, target):
             excess -= removed
     left = half.faces[sorted(set().union(*half.faces_at))]
     return np.concatenate([left, mirror[left][:, ::-1]])

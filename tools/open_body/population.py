@@ -77,7 +77,7 @@ def sample(count: int, seed: int) -> Population:
 
 
 def _bone_maps(bones: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Matrices that take bone heads to joints (24, bones) and bone weights to joints (bones, 24)."""
+    """Matrices that take bone heads (24, bones) and bone weights (bones, 24) to joints."""
     placing, skinning = np.zeros((24, len(bones))), np.zeros((len(bones), 24))
     for joint, name in enumerate(joints.SKELETON):
         side, _, kind = name.rpartition("_")

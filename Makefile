@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: quickstart test test-slow test-parity lint benchmark
+
+quickstart: .venv/installed
+	$(BIN)/python train.py --config=configs/danet.py
+
+test: .venv/installed
+	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+test-slow: .venv/installed
+	$(BIN)/python -m pytest -m slow
+
+test-parity: .venv/peers
+	$(BIN)/python -m pytest -m parity
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/peers
+	$(BIN)/python benchmarks/smpl.py
+
+.venv/installed: requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)) and \
+		"hmr-jax needs Python 3.11 or 3.12. Name one, as in: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -r requirements.txt -e .
+	touch $@
+
+# timm's models need only PyTorch, so its torchvision is left out.
+.venv/peers: .venv/installed
+	$(BIN)/python -m pip install --quiet -c requirements.txt -e ".[parity]"
+	$(BIN)/python -m pip install --quiet --no-deps timm==1.0.32
+	touch $@

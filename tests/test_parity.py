@@ -1,0 +1,98 @@
+"""Comparisons with smplx and timm. The trunks' weights are downloaded on first use."""
+
+import importlib.util
+import sys
+from unittest import mock
+
+import jax
+import numpy as np
+import pytest
+
+import smpl_jax
+from hmr_core.layers import Layers
+from hmr_core.trunks import TRUNKS, pretrained
+from tests.support import PARENTS, random_model
+
+pytestmark = pytest.mark.parity
+
+
+@pytest.fixture(scope="module")
+def timm():
+    # timm imports torchvision for its data loading, which these models do not use.
+    if importlib.util.find_spec("torchvision") is None:
+        for name in ("", ".ops.misc", ".transforms", ".transforms.functional", ".datasets"):
+            sys.modules[f"torchvision{name}"] = mock.MagicMock(__spec__=None)
+        sys.modules["torchvision.ops.misc"].FrozenBatchNorm2d = type("Unused", (), {})
+    return importlib.import_module("timm")
+
+
+@pytest.mark.parametrize("count", [1, 40])
+def test_smpl_matches_smplx_in_values_and_gradients(tmp_path, count):
+    import torch
+    from smplx.lbs import lbs
+
+    model, rng = random_model(vertices=6890), np.random.default_rng(0)
+    np.savez(tmp_path / "body.npz", **model)
+    body = smpl_jax.load(tmp_path / "body.npz")
+    pose, betas = rng.normal(0, 0.7, (count, 24, 3)), rng.normal(size=(count, 10))
+    pose[0, :3] = [(0, 0, np.pi), (0, 0, 0), (1e-4, 0, 0)]
+    weights = [rng.normal(size=(count, n, 3)).astype(np.float32) / n**0.5 for n in (6890, 24)]
+    outputs, pull = jax.vjp(lambda *x: smpl_jax.forward(body, *x)[:2], pose, betas)
+
+    inputs = [torch.tensor(x, requires_grad=True) for x in (pose, betas)]
+    model["posedirs"] = model["posedirs"].reshape(-1, 207).T
+    arrays = [
+        torch.tensor(model[k]) for k in ("v_template", "shapedirs", "posedirs", "J_regressor")
+    ]
+    skeleton = torch.tensor(PARENTS), torch.tensor(model["weights"])
+    expected = lbs(inputs[1], inputs[0].flatten(1), *arrays, *skeleton)
+    gradients = torch.autograd.grad(expected, inputs, [torch.tensor(w).double() for w in weights])
+    for ours, theirs in zip(
+        (*outputs, *pull(tuple(weights))), (*expected, *gradients), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs.detach(), atol=1e-5, rtol=0)
+
+
+def assert_same_maps(reference, trunk, source):
+    import torch
+
+    images = np.random.default_rng(0).normal(size=(2, 96, 64, 3)).astype(np.float32)
+    with torch.no_grad():
+        x = torch.tensor(images).permute(0, 3, 1, 2)
+        if hasattr(reference, "stages"):
+            for layer in ("conv1", "bn1", "act1", "conv2", "bn2", "act2"):
+                x = getattr(reference, layer)(x)
+            expected = reference.stages(x)
+        else:
+            expected = reference.forward_intermediates(x, indices=4, intermediates_only=True)
+
+    shapes = jax.eval_shape(trunk.init, jax.random.key(0), images)
+    nested = {collection: {"trunk": values} for collection, values in shapes.items()}
+    loaded = pretrained.load(nested, pretrained.Pretrained(("trunk",), source))
+    with jax.default_matmul_precision("highest"):
+        actual = jax.jit(trunk.apply)({k: v["trunk"] for k, v in loaded.items()}, images)
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert theirs.std() > 1e-3
+        np.testing.assert_allclose(
+            ours, theirs.permute(0, 2, 3, 1), atol=1e-4 * theirs.max().item()
+        )
+
+
+@pytest.mark.parametrize("name", ["resnet18.a1_in1k", "resnet50.a1_in1k", "hrnet_w18.ms_aug_in1k"])
+def test_imagenet_trunks_match_timm(timm, name):
+    options = {"outputs": 4} if "hrnet" in name else {}
+    trunk = TRUNKS[name.partition(".")[0]](Layers(), **options)
+    assert_same_maps(timm.create_model(name, pretrained=True).eval(), trunk, f"timm/{name}")
+
+
+def test_hrnet_w48_matches_timm_on_random_weights(timm, tmp_path):
+    import safetensors.torch
+    import torch
+
+    torch.manual_seed(0)
+    reference = timm.create_model("hrnet_w48", num_classes=0)
+    for module in reference.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            torch.nn.init.uniform_(module.weight, 0.1, 0.6)
+    safetensors.torch.save_file(reference.state_dict(), path := str(tmp_path / "w48.safetensors"))
+    assert_same_maps(reference.eval(), TRUNKS["hrnet_w48"](Layers(), outputs=4), path)
