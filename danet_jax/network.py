@@ -83,7 +83,7 @@ class Regressor(nn.Module):
         offsets = heads("rotation", 9, local, refined.rotations)
         mean_pose = self.param("mean_pose", lambda _: _mean_pose())
         return Parameters(
-            camera=_MEAN_CAMERA + nn.Dense(3, kernel_init=NEAR_ZERO, name="camera")(whole),
+            camera=nn.Dense(3, kernel_init=NEAR_ZERO, name="camera")(whole) + _MEAN_CAMERA,
             betas=nn.Dense(NUM_BETAS, kernel_init=NEAR_ZERO, name="shape")(whole),
             matrices=mean_pose + offsets.reshape(2, -1, NUM_JOINTS, 3, 3),
             positions=heads("position", 3, refined.positions, refined.refined_positions),

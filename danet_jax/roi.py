@@ -43,7 +43,7 @@ def place_windows(joints: Float[Array, "b 24 2"], visible: Bool[Array, "b 24"]) 
     reach = jnp.maximum(length, jnp.linalg.norm(joints[:, tables.CHILD] - joints, axis=-1))
     whole = jnp.ptp(joints, axis=1).max(axis=-1, keepdims=True) / 2
     is_root = np.arange(tables.NUM_JOINTS) == 0
-    scale = tables.ALPHA * jnp.where(is_root, whole, reach) + tables.BETA
+    scale = jnp.where(is_root, whole, reach) * tables.ALPHA + tables.BETA
     scale = jnp.where(visible | is_root, scale, 0.8 * whole)
     rotate = tables.ROTATES & visible & (length > 1e-3)
     along = bone / jnp.maximum(length, 1e-3)[..., None]

@@ -17,7 +17,7 @@ from hmr_core.trunks.resnet import Blocks, Level, ResNet
 
 def per_joint(module: Any) -> Any:
     """A module class that gives each joint, on the second axis, weights of its own."""
-    own = {"params": 0, "batch_stats": 0}
+    own: Any = {"params": 0, "batch_stats": 0}
     return nn.vmap(module, variable_axes=own, split_rngs={"params": True}, in_axes=1, out_axes=1)
 
 

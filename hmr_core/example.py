@@ -1,5 +1,6 @@
 """The one record that every dataset is turned into."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +57,11 @@ def unlabelled(image_size: int = 1, map_size: int = 1, **fields: Any) -> Example
         has_uvi=np.zeros((), bool),
     )
     return blank._replace(**{k: np.asarray(v, getattr(blank, k).dtype) for k, v in fields.items()})
+
+
+def stack(examples: Iterable[Example]) -> Example:
+    """A batch of the examples."""
+    return Example(*map(np.stack, zip(*examples, strict=True)))
 
 
 def pack_uvi(uvi: Float[Array, "*b h w 3"]) -> UInt8[Array, "*b h w 3"]:

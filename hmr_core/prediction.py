@@ -30,7 +30,7 @@ def rooted_mesh(
     if missing := set(joints.KEYPOINTS) - set(body.keypoint_names):
         raise smpl_jax.InputError(
             f"{body.name} has no regressor for {', '.join(sorted(missing))}, which training and "
-            "evaluation need. Use the open body."
+            "evaluation need. Borrow the open body's with smpl_jax.transfer.complete."
         )
     posed = smpl_jax.forward_matrices(body, rotations, betas)
     return smpl_jax.Posed(*(points - posed.joints[..., :1, :] for points in posed))

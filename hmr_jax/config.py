@@ -60,7 +60,7 @@ def _split(spec: str) -> tuple[str, str]:
 
 
 def _fields(config: ConfigDict, prefix: str = "") -> dict[str, Any]:
-    fields = {}
+    fields: dict[str, Any] = {}
     for key, value in config.items():
         nested = isinstance(value, ConfigDict)
         fields.update(_fields(value, f"{prefix}{key}.") if nested else {prefix + key: value})

@@ -40,7 +40,9 @@ def evaluate(
             "mean_pose": baseline,
         }
         for part, points in answers.items():
-            for name, values in protocol.score(*jax.device_get((points, true))).items():
+            for name, values in protocol.score(
+                *(Points(*jax.device_get(x)) for x in (points, true))
+            ).items():
                 scores[part][name].extend(values)
     means = {part: {k: float(np.mean(v)) for k, v in own.items()} for part, own in scores.items()}
     return {"samples": samples, **means}
@@ -70,14 +72,14 @@ def _mean_labels(batch: Example) -> dict[str, jax.Array]:
 
 
 @jax.jit
-def _labelled_points(batch: Example, body: Body) -> Points:
+def _labelled_points(batch: Example, body: Body) -> tuple[Any, ...]:
     mesh, keypoints = true_mesh(batch, body), jnp.asarray(batch.keypoints_3d)
     vertices = mesh.vertices - hip_centre(mesh.keypoints)
-    return Points(batch.keypoints_2d, keypoints - hip_centre(keypoints), vertices)
+    return batch.keypoints_2d, keypoints - hip_centre(keypoints), vertices
 
 
 @jax.jit
-def _predicted_points(prediction: Prediction) -> Points:
+def _predicted_points(prediction: Prediction) -> tuple[Any, ...]:
     centre = hip_centre(prediction.keypoints)
     in_crop = cameras.weak_perspective(prediction.keypoints, prediction.camera)
-    return Points(in_crop, prediction.keypoints - centre, prediction.vertices - centre)
+    return in_crop, prediction.keypoints - centre, prediction.vertices - centre

@@ -16,6 +16,7 @@ from hmr_core.method import Method
 from hmr_core.prediction import Prediction
 from hmr_core.trunks import pretrained
 from hmr_jax import devices
+from smpl_jax import transfer
 
 Config = Mapping[str, Any]
 """A config as plain nested dictionaries, as a run stores it."""
@@ -39,7 +40,9 @@ class Model:
 
     def __init__(self, config: Config) -> None:
         self.method: Method = choose("method", config["method"], METHODS)(config["model"])
-        self.body = smpl_jax.load(config["body"])
+        self.body = smpl_jax.load()
+        if config["body"]:
+            self.body = transfer.complete(smpl_jax.load(config["body"]), donor=self.body)
         self._dtype = choose("precision", config["precision"], _PRECISIONS)
 
     @property

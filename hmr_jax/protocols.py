@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from hmr_core.example import AnyArray
 from hmr_jax import metrics
 from smpl_jax import joints
 
@@ -19,9 +18,9 @@ IN_MILLIMETRES = ("mpjpe", "pa_mpjpe", "pve")
 class Points(NamedTuple):
     """What is compared: keypoints in the crop, and metres from the midpoint of the hips."""
 
-    keypoints_2d: Float[AnyArray, "b 24 2"]
-    keypoints_3d: Float[AnyArray, "b 24 3"]
-    vertices: Float[AnyArray, "b vertices 3"]
+    keypoints_2d: Float[np.ndarray, "b 24 2"]
+    keypoints_3d: Float[np.ndarray, "b 24 3"]
+    vertices: Float[np.ndarray, "b vertices 3"]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -35,14 +35,14 @@ FEATURES = tfds.features.FeaturesDict(
 )
 
 
-class ExampleBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class ExampleBuilder(tfds.core.GeneratorBasedBuilder):
     """A TFDS builder of `Example`s. A subclass says only what its splits hold."""
 
     VERSION = tfds.core.Version("1.0.0")
 
     def __init__(self, body: Body | None = None) -> None:
         """`body` is the one that the labels' parameters and UVI maps refer to, if any."""
-        self._metadata = {"format_version": FORMAT_VERSION}
+        self._metadata: dict[str, int | str] = {"format_version": FORMAT_VERSION}
         if body:
             self._metadata |= {"body": body.name, "body_fingerprint": body.fingerprint}
 
@@ -144,10 +144,11 @@ def parse(records: Any) -> Example:
 
 def decode_images(example: Example) -> Example:
     """Finish one example from `parse`."""
-    buffers = {field: np.frombuffer(getattr(example, field), np.uint8) for field in _ENCODINGS}
-    return example._replace(
-        **{k: cv2.imdecode(v, cv2.IMREAD_COLOR_RGB) for k, v in buffers.items()}
-    )
+    return example._replace(image=_decode(example.image), uvi=_decode(example.uvi))
+
+
+def _decode(content: Any) -> Any:
+    return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB)
 
 
 def _encode(rgb: np.ndarray, encoding: str) -> bytes:

@@ -18,7 +18,7 @@ _TRAINING_HALF = 1000
 _FEWEST_LABELS = 6  # Fewer do not say where the person is.
 
 
-class Lsp(ExampleBuilder, skip_registration=True):
+class Lsp(ExampleBuilder):
     """Leeds Sports Pose. The crop is the whole photo, so that it gives away no label."""
 
     def __init__(self, source: Path) -> None:
@@ -42,7 +42,7 @@ class Lsp(ExampleBuilder, skip_registration=True):
             yield name, keypoint_example(photo, corners, self._keypoints[row], joints.LSP, margin=1)
 
 
-class Lspet(ExampleBuilder, skip_registration=True):
+class Lspet(ExampleBuilder):
     """LSP Extended, all for training. The crop surrounds the labelled joints."""
 
     def __init__(self, source: Path) -> None:

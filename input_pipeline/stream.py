@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from hmr_core.example import Example, unlabelled
+from hmr_core.example import Example, stack, unlabelled
 from input_pipeline.augmentation import Augmentation, augment
 from input_pipeline.datasets import Split, decode_images, parse
 from input_pipeline.offline_tensorflow import tf
@@ -67,12 +67,11 @@ def _batches(
         records, seeds = tf.numpy_function(read_arrays, [number], [tf.string, tf.int64])
         return tf.ensure_shape(records, [None]), tf.ensure_shape(seeds, [None, 3])
 
-    def crop(seeds: np.ndarray, *fields: np.ndarray) -> list[np.ndarray]:
-        examples = [
+    def crop(seeds: np.ndarray, *fields: np.ndarray) -> Example:
+        return stack(
             augment(decode_images(Example(*row)), augmentation, np.random.default_rng(seed), *sizes)
             for seed, *row in zip(seeds, *fields, strict=True)
-        ]
-        return [np.stack(field) for field in zip(*examples, strict=True)]
+        )
 
     def prepare(records: Any, seeds: Any) -> Example:
         types = [blank.dtype for blank in unlabelled()]

@@ -1,6 +1,6 @@
 """SMPL as pure JAX functions, with rotations, cameras, a rasteriser and an open body."""
 
-from smpl_jax import cameras, joints, parts, raster, render, rotations
+from smpl_jax import cameras, joints, parts, prior, raster, render, rotations, transfer
 from smpl_jax.body import NUM_BETAS, Body
 from smpl_jax.errors import InputError
 from smpl_jax.loading import load
@@ -19,7 +19,9 @@ __all__ = [
     "joints",
     "load",
     "parts",
+    "prior",
     "raster",
     "render",
     "rotations",
+    "transfer",
 ]

@@ -92,7 +92,7 @@ def _kinematics(
     jumps = [np.array([*PARENTS, -1]) % 25]
     while (jumps[-1][jumps[-1]] != 24).any():
         jumps.append(jumps[-1][jumps[-1]])
-    transforms, _ = jax.lax.scan(join, jnp.concatenate([local, identity], axis=1), np.stack(jumps))
+    transforms, _ = jax.lax.scan(join, jnp.concatenate([local, identity], axis=1), jnp.array(jumps))
     transforms = transforms[:, :24]
     return compose(transforms[..., :3], pivots)[..., 0] + transforms[..., 3], transforms
 

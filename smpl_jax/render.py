@@ -17,7 +17,7 @@ def uvi_map(body: Body, fragments: Fragments) -> Float[Array, "*b h w 3"]:
     if body.charts is None:
         raise InputError(
             f"{body.name} has no UV charts (face_part and face_uv), which UVI maps need. "
-            "Use the open body."
+            "Borrow the open body's with smpl_jax.transfer.complete."
         )
     uv = jnp.sum(body.charts.face_uv[fragments.face] * fragments.barycentric[..., None], axis=-2)
     part = jnp.where(fragments.face >= 0, body.charts.face_part[fragments.face], 0)

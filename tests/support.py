@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import cv2
-import jax
 import numpy as np
 import scipy.io
 
@@ -11,10 +10,6 @@ ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 
 PARENTS = [-1, 0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 9, 9, 12, 13, 14, 16, 17, 18, 19, 20, 21]
-
-
-def stack(examples):
-    return jax.tree.map(lambda *fields: np.stack(fields), *examples)
 
 
 def random_model(vertices=30, joints=24, seed=0):

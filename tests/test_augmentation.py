@@ -3,11 +3,10 @@ import numpy as np
 import pytest
 
 from hmr_core import crops
-from hmr_core.example import pack_uvi, unlabelled
+from hmr_core.example import pack_uvi, stack, unlabelled
 from hmr_core.losses import true_mesh
 from input_pipeline.augmentation import Augmentation, augment
 from smpl_jax import cameras, raster, render
-from tests.support import stack
 
 EVERYTHING = Augmentation(rotation=60, scale=0.25, shift=0.1, color=0.3, flip=0.5, occlusion=0.5)
 

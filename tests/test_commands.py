@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.support import ROOT, write_lsp
+from tests.support import DATA, ROOT, write_lsp
 
 pytest.importorskip("tensorflow_datasets")
 
@@ -52,10 +52,10 @@ def finish(process, fails=False):
     return output
 
 
-def start_training(folder, workdir, devices=1, **fields):
+def start_training(folder, workdir, devices=1, script=(ROOT / "train.py",), **fields):
     flags = [f"--config.{field}={value}" for field, value in (TINY | fields).items()]
     words = [f"--config={ROOT}/configs/danet.py", f"--workdir={workdir}", *flags]
-    return start(folder, [ROOT / "train.py"], *words, devices=devices)
+    return start(folder, script, *words, devices=devices)
 
 
 def train(folder, workdir, fails=False, **options):
@@ -190,6 +190,25 @@ def test_a_mistake_stops_before_anything_is_written(folder, options, message):
 def test_the_papers_preset_never_falls_back_to_generated_people(tmp_path):
     process = start(tmp_path, [ROOT / "train.py"], f"--config={ROOT}/configs/danet.py:h36m")
     assert "data/h36m is missing" in finish(process, fails=True)
+
+
+@pytest.mark.slow
+def test_an_smpl_file_is_one_flag_away(folder):
+    train(folder, "smpl", body=DATA / "protocol2_300_betas.pkl", **{"stages.warmup.steps": 0})
+    assert logged(folder / "smpl")[-1]["vertices"] > 0
+    assert np.isfinite(list(report(folder / "smpl")["metrics"].values())).all()
+
+
+def test_the_trainer_runs_on_any_iterator_without_tensorflow(folder, run):
+    block = (
+        "import sys; sys.modules['tensorflow'] = None; from tools.train_in_memory import *; main()"
+    )
+    finish(
+        start_training(
+            folder, "plain", script=["-c", block], max_steps=2, **{"data.mix": "generated"}
+        )
+    )
+    assert [entry["step"] for entry in logged(folder / "plain")] == [1, 2]
 
 
 @pytest.mark.slow

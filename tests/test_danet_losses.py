@@ -7,9 +7,8 @@ import smpl_jax
 from danet_jax import DaNet, Settings, joint_tables, roi
 from danet_jax.network import Outputs, Parameters
 from danet_jax.uvi_estimator import Estimates, UviMaps
-from hmr_core.example import unlabelled
+from hmr_core.example import stack, unlabelled
 from input_pipeline.augmentation import Augmentation, augment
-from tests.support import stack
 
 METHOD, SIZE = DaNet(Settings()), 32
 all_losses = jax.jit(METHOD.losses)

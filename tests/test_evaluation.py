@@ -4,11 +4,11 @@ import pytest
 import scipy.spatial
 from scipy.spatial.transform import Rotation
 
+from hmr_core.example import stack
 from hmr_core.losses import true_mesh
 from hmr_core.prediction import Prediction
 from hmr_jax import evaluation, metrics
 from hmr_jax.protocols import PROTOCOLS
-from tests.support import stack
 
 RNG = np.random.default_rng(0)
 TRUE = RNG.normal(size=(4, 14, 3))

@@ -2,11 +2,11 @@ import cv2
 import numpy as np
 import pytest
 
+from hmr_core.example import stack
 from hmr_core.losses import true_mesh
 from input_pipeline.generated import backgrounds
 from input_pipeline.generated.people import generate
 from smpl_jax import InputError, cameras, prior
-from tests.support import stack
 
 
 def test_labels_agree_with_each_other_and_the_picture(people, body):

@@ -26,7 +26,7 @@ def background(photos: Sequence[Path], size: int, rng: np.random.Generator) -> n
     """A square RGB image."""
     if not photos:
         return _clutter(size, rng)
-    photo = read_photo(photos[rng.integers(len(photos))])
+    photo = read_photo(photos[int(rng.integers(len(photos)))])
     side = min(photo.shape[:2]) * rng.uniform(0.4, 1)
     corner = rng.random(2) * (np.array(photo.shape[1::-1]) - side)
     return crops.warp(photo, crops.pixels_to_crop(np.array([*corner, side, side])), size)

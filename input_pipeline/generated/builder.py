@@ -10,6 +10,7 @@ import numpy as np
 
 from input_pipeline.datasets import ExampleBuilder, Named
 from input_pipeline.generated import backgrounds, people
+from input_pipeline.offline_tensorflow import tfds
 from smpl_jax import Body, prior
 
 
@@ -32,8 +33,10 @@ class Options:
     prior: str = ""
 
 
-class Generated(ExampleBuilder, skip_registration=True):
+class Generated(ExampleBuilder):
     """Generated people. The splits share no person."""
+
+    VERSION = tfds.core.Version("1.0.0")  # Raise it when the pictures change, to renew caches.
 
     def __init__(self, body: Body, options: Options) -> None:
         super().__init__(body)
