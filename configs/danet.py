@@ -132,7 +132,7 @@ def _lsp() -> ConfigDict:
     config.data.mix = "generated=6,lsp=4,lspet=6"
     config.data.generated.size = 180
     config.augmentation.update(rotation=30.0, color=0.3, scale=0.2, shift=0.05, occlusion=0.2)
-    _short_schedule(config, warmup=1000, main=2500, learning_rate=1.5e-3)
+    _short_schedule(config, warmup=700, main=1800, learning_rate=1.5e-3)
     for stage in config.stages.values():
         stage.losses.heatmap_entropy = 2.0
     config.stages.main.losses.keypoints_2d = 20.0

@@ -12,7 +12,7 @@ from danet_jax.uvi_estimator import HEATMAP_SHARPNESS, Estimates, UviMaps
 from hmr_core.example import Example, unpack_uvi
 from hmr_core.losses import l1, masked_mean
 from smpl_jax import Posed, cameras, joints, parts, rotations
-from smpl_jax.precision import compose
+from smpl_jax.precision import matmul
 
 Losses = dict[str, Float[Array, " b"]]
 
@@ -61,7 +61,7 @@ def parameter_losses(parameters: Parameters, truth: Posed, batch: Example) -> Lo
     """L_smpl of Eq. 5, L_orth of Eq. 4 and L_refine, before and after refinement alike."""
     matrices = parameters.matrices.swapaxes(0, 1)
     target = rotations.axis_angle_to_matrix(jnp.asarray(batch.pose))[:, None]
-    skew = compose(matrices, matrices.mT) - np.eye(3)
+    skew = matmul(matrices, matrices.mT) - np.eye(3)
     return {
         "pose": l1(matrices, target, batch.has_body),
         "betas": l1(parameters.betas, batch.betas, batch.has_body),

@@ -24,6 +24,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         _dispatch(args, overrides)
     except (InputError, FloatingPointError, OSError) as error:
         sys.exit(f"Error: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(f'Error: {error}. Install the train extra: pip install ".[train]" in a clone.')
     except KeyboardInterrupt:
         sys.exit(130)
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import cv2
 import jax
-import numpy as np
 from ml_collections import ConfigDict
 from rich.console import Console
 from rich.table import Table
@@ -37,7 +36,7 @@ def train(settings: ConfigDict, workdir: Path) -> None:
     for name, split in sorted(needed, key=lambda item: item[0] == GENERATED):
         data.split(name, split)
 
-    preview = np.asarray(next(data.evaluation(data.split(*needed[-1]))).image)
+    preview = data.preview(data.split(protocol.dataset, protocol.split))
     training.train(
         config, model, workdir, lambda stage, steps: data.training(stage.data, steps), preview
     )
@@ -91,7 +90,7 @@ def _report(config: Config, model: Model, workdir: Path, name: str, dataset: str
         **evaluation.evaluate(predict, data.evaluation(split), protocol, mean, model.body),
     }
     runs.write_json(workdir / "report.json", report)
-    images, picture = np.asarray(next(data.evaluation(split)).image), workdir / "predictions.png"
+    images, picture = data.preview(split), workdir / "predictions.png"
     sheet = pictures.sheet(images, predict(images), model.body)
     picture.write_bytes(cv2.imencode(".png", sheet[..., ::-1])[1].tobytes())
     _print_table(report)

@@ -1,4 +1,4 @@
-"""Finds the datasets that a config names, and streams them. Only this imports TensorFlow."""
+"""Finds the datasets that a config names, and streams them."""
 
 import logging
 import math
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import jax
+import numpy as np
 
 from hmr_core.example import Example
 from hmr_jax import runtime
@@ -77,6 +78,12 @@ class Data:
             host=jax.process_index(),
             hosts=jax.process_count(),
         )
+
+    def preview(self, split: datasets.Split) -> np.ndarray:
+        """The images of the split's first batch."""
+        rows = range(min(len(split), self._config["batch_size"]))
+        (batch,) = self.evaluation([split[row] for row in rows])
+        return np.asarray(batch.image)
 
     def evaluation(self, split: datasets.Split) -> Iterator[Example]:
         """Every example of the split, once."""

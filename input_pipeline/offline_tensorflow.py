@@ -2,21 +2,14 @@
 
 import os
 
-from smpl_jax import InputError
-
 # Both libraries look for cloud credentials and catalogues unless told not to.
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
-try:
-    import tensorflow as tf
-    import tensorflow_datasets as tfds
-    from tensorflow_datasets.core.utils import gcs_utils
-except ModuleNotFoundError as error:
-    raise InputError(
-        f'Datasets need {error.name}. Install the train extra: pip install ".[train]"'
-    ) from error
+import tensorflow as tf
+import tensorflow_datasets as tfds
+from tensorflow_datasets.core.utils import gcs_utils
 
 gcs_utils._is_gcs_disabled = True
 tfds.core.visibility.set_availables([tfds.core.visibility.DatasetType.TFDS_PUBLIC])

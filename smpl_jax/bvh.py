@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from smpl_jax.errors import InputError
 from smpl_jax.joints import PARENTS, SKELETON
 
-_COLLAR_SHARE = 0.2  # Of the arm's swing. Without it, shoulders look square when arms hang.
+COLLAR_SHARE = 0.2  # Of the arm's swing. Without it, shoulders look square when arms hang.
 
 
 class Motion(NamedTuple):
@@ -83,7 +83,7 @@ def retarget(motion: Motion, rest: Float[np.ndarray, "24 3"]) -> Float[np.ndarra
                 turns[name] = motion.rotations[chain[link]] * alignment
     for side in arms:
         swing = (chest.inv() * turns[f"{side}_shoulder"]).as_rotvec() * [0, 1, 1]
-        turns[f"{side}_collar"] = chest * Rotation.from_rotvec(_COLLAR_SHARE * swing)
+        turns[f"{side}_collar"] = chest * Rotation.from_rotvec(COLLAR_SHARE * swing)
         turns[f"{side}_hand"] = turns[f"{side}_wrist"]
         turns[f"{side}_foot"] = turns[f"{side}_ankle"]
     pairs = zip(SKELETON[1:], PARENTS[1:], strict=True)

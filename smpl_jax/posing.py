@@ -6,12 +6,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.ad_checkpoint import checkpoint_name
 from jaxtyping import Array, Float
 
 from smpl_jax.body import NUM_BETAS, Body, Skin
 from smpl_jax.errors import InputError
 from smpl_jax.joints import PARENTS
-from smpl_jax.precision import compose, einsum
+from smpl_jax.precision import einsum, matmul
 from smpl_jax.rotations import axis_angle_to_matrix
 
 _CPU_POINTS_AT_ONCE = 1 << 18
@@ -80,11 +81,11 @@ def _kinematics(
 ) -> tuple[Float[Array, "b 24 3"], Float[Array, "b 24 3 4"]]:
     """Posed joints, and the transforms that carry rest points along with each of them."""
     pivots = rest[..., None]
-    local = jnp.concatenate([rotations, pivots - compose(rotations, pivots)], axis=-1)
+    local = jnp.concatenate([rotations, pivots - matmul(rotations, pivots)], axis=-1)
 
     def join(transforms: Array, ancestors: Array) -> tuple[Array, None]:
         above = transforms[:, ancestors]
-        return compose(above[..., :3], transforms) + above * np.array([0, 0, 0, 1]), None
+        return matmul(above[..., :3], transforms) + above * np.array([0, 0, 0, 1]), None
 
     # Pointer jumping: each round doubles the length of chain that a joint has absorbed, so four
     # rounds cover the tree. Slot 24 is an identity above the root.
@@ -94,7 +95,7 @@ def _kinematics(
         jumps.append(jumps[-1][jumps[-1]])
     transforms, _ = jax.lax.scan(join, jnp.concatenate([local, identity], axis=1), jnp.array(jumps))
     transforms = transforms[:, :24]
-    return compose(transforms[..., :3], pivots)[..., 0] + transforms[..., 3], transforms
+    return matmul(transforms[..., :3], pivots)[..., 0] + transforms[..., 3], transforms
 
 
 def _deform(
@@ -102,7 +103,7 @@ def _deform(
 ) -> Float[Array, "b points 3"]:
     def one(inputs: tuple[Array, Array]) -> Array:
         terms, transforms = inputs
-        x, y, z = (einsum("t,tv->v", terms, plane) for plane in skin.basis)
+        x, y, z = checkpoint_name([einsum("t,tv->v", terms, plane) for plane in skin.basis], "rest")
         planes = []
         for row in range(3):
             a, b, c, d = (einsum("j,jv->v", transforms[:, row, k], skin.weights) for k in range(4))
@@ -114,8 +115,9 @@ def _deform(
     if jax.default_backend() != "cpu" or len(terms) <= group:
         return jax.vmap(one)((terms, transforms))
     # The 15 planes of a large batch spill the cache, and mapping their pages costs more than
-    # computing them. So work in groups, and compute them again for the gradient.
-    return jax.lax.map(jax.checkpoint(one), (terms, transforms), batch_size=group)
+    # computing them. So work in groups, and compute the 12 cheap ones again for the gradient.
+    policy = jax.checkpoint_policies.save_only_these_names("rest")
+    return jax.lax.map(jax.checkpoint(one, policy=policy), (terms, transforms), batch_size=group)
 
 
 def _to_matrices(pose: Array) -> Array:

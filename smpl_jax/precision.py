@@ -10,7 +10,6 @@ def einsum(subscripts: str, *operands: ArrayLike) -> Array:
     return jnp.einsum(subscripts, *operands, precision=jax.lax.Precision.HIGHEST)
 
 
-def compose(left: Array, right: Array) -> Array:
-    """Product of small matrices, written so that XLA fuses it instead of calling a GEMM."""
-    terms = [left[..., :, k, None] * right[..., None, k, :] for k in range(left.shape[-1])]
-    return sum(terms[1:], terms[0])
+def matmul(left: ArrayLike, right: ArrayLike) -> Array:
+    """`jnp.matmul` at the same precision."""
+    return jnp.matmul(left, right, precision=jax.lax.Precision.HIGHEST)

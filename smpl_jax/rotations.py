@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from smpl_jax.precision import compose
+from smpl_jax.precision import matmul
 
 # Below this squared magnitude, series replace ratios whose float32 gradients cancel badly.
 _SERIES_BELOW = 1e-2
@@ -90,10 +90,10 @@ def _nearest_rotation_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tupl
     # S = RᵀM symmetric: with dR = R [w]ₓ, that is (tr(S) I - S) w = vee(RᵀdM - dMᵀR).
     (matrix,), (tangent,) = primals, tangents
     rotation = nearest_rotation(matrix)
-    stretch, moved = compose(rotation.mT, matrix), compose(rotation.mT, tangent)
+    stretch, moved = matmul(rotation.mT, matrix), matmul(rotation.mT, tangent)
     trace = jnp.trace(stretch, axis1=-2, axis2=-1)[..., None, None]
     inverse = jnp.linalg.inv(trace * jnp.eye(3, dtype=matrix.dtype) - stretch)
-    spin = compose(inverse, _vee(moved - moved.mT)[..., None]).mT
+    spin = matmul(inverse, _vee(moved - moved.mT)[..., None]).mT
     return rotation, jnp.cross(rotation, spin)
 
 

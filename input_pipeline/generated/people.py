@@ -17,7 +17,7 @@ from input_pipeline.augmentation import CONTEXT
 from input_pipeline.generated.backgrounds import background
 from input_pipeline.generated.clothing import paint
 from smpl_jax import NUM_BETAS, Body, cameras, joints, prior, raster, render, rotations
-from smpl_jax.precision import compose
+from smpl_jax.precision import matmul
 
 _BATCH = 16
 _KNEES = joints.indices(("left_knee", "right_knee"), joints.SKELETON)
@@ -97,7 +97,7 @@ def _random_pose(
     noise = jax.random.normal(noise_key, (26, 3))
     (heading, elevation, roll), (any_heading, tumbling, tumble) = noise[24:]
     pose = prior.sample(pose_prior, prior_key) + 0.15 * _FREE_JOINTS[:, None] * noise[:24]
-    pose = pose.at[_KNEES, 0].max(0)  # A Gaussian's tail bends knees backwards.
+    pose = pose.at[_KNEES, 0].max(-0.1)  # A Gaussian's tail bends knees backwards.
 
     # As in photos, people face the camera more often than not. One in twenty is tipped over,
     # since motion capture has almost nobody lying down.
@@ -105,5 +105,5 @@ def _random_pose(
     roll = jnp.where(tumbling > 1.645, 1.5 * tumble, 0.05 * roll)
     angles = jnp.stack([np.pi + 0.1 + 0.2 * elevation, heading, roll])
     pitch, yaw, tilt = rotations.axis_angle_to_matrix(jnp.diag(angles))
-    root = functools.reduce(compose, [tilt, pitch, yaw, rotations.axis_angle_to_matrix(pose[0])])
+    root = functools.reduce(matmul, [tilt, pitch, yaw, rotations.axis_angle_to_matrix(pose[0])])
     return pose.at[0].set(rotations.matrix_to_axis_angle(root))

@@ -12,6 +12,7 @@ from anny.shape_distribution import SimpleShapeDistribution
 from scipy.spatial.transform import Rotation
 
 from smpl_jax import joints
+from smpl_jax.bvh import COLLAR_SHARE
 
 REFLECT = np.array([-1.0, 1.0, 1.0])
 
@@ -125,6 +126,7 @@ def _t_pose(
     turns = {
         "hip": Rotation.from_euler("z", -np.arctan2(leg[0], -leg[1])),
         "ankle": Rotation.identity(),
+        "collar": Rotation.from_euler("z", COLLAR_SHARE * np.arctan2(-upper[1], upper[0])),
         "shoulder": level(upper),
         "elbow": level(lower),
         "wrist": level(at["left_hand"] - at["left_wrist"]),
