@@ -13,6 +13,8 @@ from jaxtyping import Array, Float
 HE_NORMAL = nn.initializers.variance_scaling(2.0, "fan_in", "normal")
 NEAR_ZERO = nn.initializers.variance_scaling(1e-4, "fan_in", "normal")
 
+_SMALL_MAP = 8
+
 
 @dataclasses.dataclass(frozen=True)
 class Layers:
@@ -70,7 +72,7 @@ class Conv(nn.Module):
         shape = (self.size, self.size, x.shape[-1], self.width)
         kernel = self.param("kernel", self.kernel_init, shape).astype(x.dtype)
         # On a small map, XLA's CPU convolution spends more on transposing the kernel than on it.
-        small = x.shape[1] <= 8 and jax.default_backend() == "cpu"
+        small = x.shape[1] <= _SMALL_MAP and jax.default_backend() == "cpu"
         if self.size == 1 or self.vmapped or small:
             return _convolve_patches(x, kernel, self.stride)
         return convolve(x, kernel, self.stride)

@@ -76,10 +76,8 @@ def _report(config: Config, model: Model, workdir: Path, name: str, dataset: str
     checkpoints, data, protocol = Checkpoints(workdir), Data(config, model), PROTOCOLS[name]
     if not checkpoints.step:
         raise InputError(f"{workdir} has no checkpoint yet. Train it first.")
-    split, variables = (
-        data.split(dataset, protocol.split),
-        devices.replicate(checkpoints.variables()),
-    )
+    split = data.split(dataset, protocol.split)
+    variables = devices.replicate(checkpoints.variables())
     predict = functools.partial(model.predict, variables, batch_size=config["batch_size"])
     mean = _training_mean(config, data, workdir)
     report = {

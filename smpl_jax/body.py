@@ -50,7 +50,7 @@ class Body:
         charts: The UV charts, if the file has them.
         keypoint_names: The members of `joints.KEYPOINTS` that this body can place.
         name: "open", or the file's name.
-        fingerprint: A hash of the geometry, which ties labels and weights to this body.
+        fingerprint: A hash of the file's arrays, which ties labels and weights to this body.
     """
 
     skin: Skin

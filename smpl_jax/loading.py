@@ -55,22 +55,25 @@ def load(path: str | os.PathLike[str] | None = None) -> Body:
         raise file.error(f"f refers to vertices outside 0 to {count - 1}")
 
     shaped = np.concatenate([template[..., None], shape_dirs], axis=-1)
-    joint_basis = np.tensordot(file.array("J_regressor", 24, count), shaped, 1).transpose(2, 0, 1)
+    joint_regressor = file.array("J_regressor", 24, count)
+    joint_basis = np.tensordot(joint_regressor, shaped, 1).transpose(2, 0, 1)
     basis = np.concatenate([shaped, pose_dirs], axis=-1) if pose_dirs.any() else shaped
     basis = basis.transpose(1, 2, 0)
     names, regressor = _keypoint_regressor(file, count, len(faces))
     used = np.flatnonzero(regressor[:, 24:].any(axis=0))
-    geometry = b"".join(array.astype("<f4").tobytes() for array in (basis, weights, faces))
+    charts = _charts(file, len(faces))
+    defining = (basis, weights, faces, joint_regressor, regressor, *jax.tree.leaves(charts))
+    content = b"".join(np.asarray(array, "<f4").tobytes() for array in defining)
     return Body(
         skin=Skin(tuple(map(_to_device, basis)), _to_device(weights)),
         faces=jax.device_put(faces),
         joint_basis=_to_device(joint_basis),
         landmarks=Skin(tuple(map(_to_device, basis[..., used])), _to_device(weights[:, used])),
         keypoint_regressor=_to_device(regressor[:, np.r_[:24, 24 + used]]),
-        charts=_charts(file, len(faces)),
+        charts=charts,
         keypoint_names=names,
         name="open" if file.path == OPEN_BODY else file.path.name,
-        fingerprint=hashlib.sha256(geometry).hexdigest()[:16],
+        fingerprint=hashlib.sha256(content).hexdigest()[:16],
     )
 
 

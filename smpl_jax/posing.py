@@ -15,7 +15,7 @@ from smpl_jax.joints import PARENTS
 from smpl_jax.precision import einsum, matmul
 from smpl_jax.rotations import axis_angle_to_matrix
 
-_CPU_POINTS_AT_ONCE = 1 << 18
+_CPU_POINTS_AT_ONCE = 1 << 18  # 32 SMPL meshes.
 
 
 class Posed(NamedTuple):
@@ -111,7 +111,7 @@ def _deform(
         return jnp.stack(planes, axis=-1)
 
     group = max(1, _CPU_POINTS_AT_ONCE // max(1, skin.weights.shape[1]))
-    group = 1 << (group.bit_length() - 1)
+    group = 1 << (group.bit_length() - 1)  # A power of two divides most batches evenly.
     if jax.default_backend() != "cpu" or len(terms) <= group:
         return jax.vmap(one)((terms, transforms))
     # The 15 planes of a large batch spill the cache, and mapping their pages costs more than
