@@ -117,6 +117,7 @@ def _starter() -> ConfigDict:
     config.data.generated.update(count=8000, size=96)
     config.augmentation.update(rotation=10.0, color=0.1, scale=0.1, shift=0.04)
     _short_schedule(config, warmup=1800, main=1500, learning_rate=4e-3)
+    config.stages.warmup.ramp = 150
     return config
 
 
@@ -133,6 +134,7 @@ def _lsp() -> ConfigDict:
     config.data.generated.size = 180
     config.augmentation.update(rotation=30.0, color=0.3, scale=0.2, shift=0.05, occlusion=0.2)
     _short_schedule(config, warmup=700, main=1800, learning_rate=1.5e-3)
+    config.stages.warmup.ramp = 0
     for stage in config.stages.values():
         stage.losses.heatmap_entropy = 2.0
     config.stages.main.losses.keypoints_2d = 20.0

@@ -20,7 +20,7 @@ class Stage:
         losses: A weight for each of the method's losses that it uses.
         trains: The top-level modules that learn; empty for all.
         schedule: "cosine", or "constant" until the rate drops to a tenth at `drop_at`.
-        ramp: Steps over which a cosine schedule first rises.
+        ramp: Steps over which the rate first rises from a hundredth.
         clip_norm: The largest norm of the gradient; 0 for no limit.
     """
 
@@ -39,14 +39,13 @@ class Stage:
     def learning_rates(self) -> optax.Schedule:
         """The rate at each of the stage's steps."""
         rate, ramp = self.learning_rate, min(self.ramp, self.steps // 2)
-        drops = {self.drop_at: 0.1} if self.drop_at else None
+        drops = {self.drop_at - ramp: 0.1} if self.drop_at else None
         schedules = {
             "constant": optax.piecewise_constant_schedule(rate, drops),
-            "cosine": optax.warmup_cosine_decay_schedule(
-                rate / 100, rate, ramp, max(self.steps, 1), rate / 100
-            ),
+            "cosine": optax.cosine_decay_schedule(rate, max(self.steps - ramp, 1), alpha=0.01),
         }
-        return choose("schedule", self.schedule, schedules)
+        rising = optax.linear_schedule(rate / 100, rate, max(ramp, 1))
+        return optax.join_schedules([rising, choose("schedule", self.schedule, schedules)], [ramp])
 
     def optimizer(self) -> optax.GradientTransformation:
         """Adam on that schedule."""
