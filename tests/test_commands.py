@@ -128,6 +128,7 @@ def test_resuming_with_another_config_is_refused(folder, run):
     assert "seed was 0 and is now 1" in train(folder, "whole", fails=True, seed=1)
 
 
+@pytest.mark.slow
 def test_four_devices_give_the_losses_of_one(folder, run):
     train(folder, "four", devices=4)
     four, one = ([entry["loss"] for entry in logged(path)] for path in (folder / "four", run))
