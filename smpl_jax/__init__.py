@@ -1,6 +1,17 @@
 """SMPL as pure JAX functions, with rotations, cameras, a rasteriser and an open body."""
 
-from smpl_jax import cameras, joints, parts, prior, raster, render, rotations, transfer
+from smpl_jax import (
+    cameras,
+    fitting,
+    joints,
+    limits,
+    parts,
+    prior,
+    raster,
+    render,
+    rotations,
+    transfer,
+)
 from smpl_jax.body import NUM_BETAS, Body
 from smpl_jax.errors import InputError
 from smpl_jax.loading import load
@@ -13,10 +24,12 @@ __all__ = [
     "Posed",
     "PosedJoints",
     "cameras",
+    "fitting",
     "forward",
     "forward_joints",
     "forward_matrices",
     "joints",
+    "limits",
     "load",
     "parts",
     "prior",

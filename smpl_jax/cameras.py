@@ -17,6 +17,18 @@ def weak_perspective(
     return camera[..., None, :1] * (points[..., :2] + camera[..., None, 1:])
 
 
+def align_weak_perspective(
+    points: Float[Array, "*b n 3"], targets: Float[Array, "*b n 2"], weights: Float[Array, "*b n"]
+) -> Float[Array, "*b 3"]:
+    """The camera that gives the points the weighted centre and spread of their targets."""
+    share = (weights / weights.sum(axis=-1, keepdims=True))[..., None]
+    both = jnp.stack([points[..., :2], targets])
+    centres = jnp.sum(share * both, axis=-2)
+    spreads = jnp.sum(share * (both - centres[..., None, :]) ** 2, axis=(-1, -2)) + 1e-8
+    scale = jnp.sqrt(spreads[1] / spreads[0])[..., None]
+    return jnp.concatenate([scale, centres[1] / scale - centres[0]], axis=-1)
+
+
 def perspective(
     points: Float[Array, "*b n 3"],
     focal_length: Float[ArrayLike, "*b"],

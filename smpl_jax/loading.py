@@ -126,6 +126,8 @@ def _keypoint_regressor(
         for name, vertex in _SMPL_LANDMARKS.items():
             rows[name][24 + vertex] = 1
     for name, row in rows.items():
+        if f"pivots_{name}" in file.entries:
+            row[:24] = file.array(f"pivots_{name}", 24)
         if f"keypoint_{name}" in file.entries:
             row[:] = np.pad(file.array(f"keypoint_{name}", vertices), (24, 0))
     return tuple(name for name in rows if rows[name].any()), regressor[regressor.any(axis=1)]

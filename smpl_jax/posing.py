@@ -63,9 +63,7 @@ def forward_matrices(
     shape_terms = jnp.pad(betas, ((0, 0), (1, 0)), constant_values=1)
     pose_terms = (rotations[:, 1:] - jnp.eye(3)).reshape(count, 207)
     terms = jnp.concatenate([shape_terms, pose_terms], axis=-1)[:, : len(body.skin.basis[0])]
-    joints, transforms = _kinematics(
-        rotations, einsum("bt,tjc->bjc", shape_terms, body.joint_basis)
-    )
+    joints, transforms = kinematics(rotations, einsum("bt,tjc->bjc", shape_terms, body.joint_basis))
 
     anchors = jnp.concatenate([joints, _deform(body.landmarks, terms, transforms)], axis=1)
     posed = Posed(
@@ -76,7 +74,7 @@ def forward_matrices(
     return Posed(*(points.reshape(*batch, *points.shape[1:]) for points in posed))
 
 
-def _kinematics(
+def kinematics(
     rotations: Float[Array, "b 24 3 3"], rest: Float[Array, "b 24 3"]
 ) -> tuple[Float[Array, "b 24 3"], Float[Array, "b 24 3 4"]]:
     """Posed joints, and the transforms that carry rest points along with each of them."""

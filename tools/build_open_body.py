@@ -57,6 +57,7 @@ def main() -> None:
         f=faces.astype(np.int32),
         kintree_table=np.array([joints.PARENTS, range(24)]),
         face_part=face_part.astype(np.uint8),
+        **_hip_pivots(),
         mirror=mirror.astype(np.int32),
         credit=CREDIT,
     )
@@ -91,6 +92,17 @@ def _head_points(people: population.Population) -> dict[str, np.ndarray]:
         "jaw": 0.7 * people.landmarks["nose"]
         + 0.3 * people.joints[:, joints.SKELETON.index("neck")],
     }
+
+
+def _hip_pivots() -> dict[str, np.ndarray]:
+    """People mark hips 3.5 cm below these pivots and 2 cm inside them, as measured on LSP.
+
+    Taken for the pivots, such labels make a fitted body bend its knees to shorten its legs.
+    """
+    left = np.zeros(len(joints.SKELETON), np.float32)
+    left[joints.indices(("left_hip", "left_knee", "right_hip"), joints.SKELETON)] = 0.82, 0.09, 0.09
+    right = left[joints.mirror_indices(joints.SKELETON)]
+    return {"pivots_left_hip": left, "pivots_right_hip": right, "pivots_pelvis": (left + right) / 2}
 
 
 def _regressors(

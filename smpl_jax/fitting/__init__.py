@@ -1,0 +1,7 @@
+"""Fits pose, shape and camera to 2D keypoints, 3D joints and vertices, in any combination."""
+
+from smpl_jax.fitting.points import distances
+from smpl_jax.fitting.problem import Fit, Options, Target, on_named, on_vertices
+from smpl_jax.fitting.solver import fit
+
+__all__ = ["Fit", "Options", "Target", "distances", "fit", "on_named", "on_vertices"]
