@@ -26,12 +26,15 @@ class Layers:
         axis_name: The pmap axis over which batch norm is synchronised.
         vmapped: Set under `nn.vmap` over parameters, where a convolution would become a grouped
             one, whose gradient is a hundred times slower on a CPU.
+        product_dtype: The type of the operands of a transformer's products. Its activations stay
+            in float32.
     """
 
     train: bool = False
     dtype: Any = jnp.float32
     axis_name: str | None = None
     vmapped: bool = False
+    product_dtype: Any = jnp.float32
 
     def conv(self, x: Array, width: int, size: int, name: str, stride: int = 1) -> Array:
         """A convolution without bias."""
@@ -74,7 +77,7 @@ class Conv(nn.Module):
         # On a small map, XLA's CPU convolution spends more on transposing the kernel than on it.
         small = x.shape[1] <= _SMALL_MAP and jax.default_backend() == "cpu"
         if self.size == 1 or self.vmapped or small:
-            return _convolve_patches(x, kernel, self.stride)
+            return patches(x, self.size, self.stride) @ kernel.reshape(-1, self.width)
         return convolve(x, kernel, self.stride)
 
 
@@ -99,11 +102,10 @@ def max_pool(x: Float[Array, "b h w c"]) -> Array:
     return x
 
 
-def _convolve_patches(x: Array, kernel: Array, stride: int) -> Array:
-    """`convolve` as one matrix product."""
-    rows = _taps(x, 1, len(kernel), stride)
-    patches = [tap for row in rows for tap in _taps(row, 2, len(kernel), stride)]
-    return jnp.concatenate(patches, axis=-1) @ kernel.reshape(-1, kernel.shape[-1])
+def patches(x: Float[Array, "b h w c"], size: int, stride: int = 1) -> Array:
+    """Each window's values side by side, which makes a convolution one matrix product."""
+    rows = _taps(x, 1, size, stride)
+    return jnp.concatenate([tap for row in rows for tap in _taps(row, 2, size, stride)], axis=-1)
 
 
 def _taps(x: Array, axis: int, size: int, stride: int) -> list[Array]:

@@ -1,9 +1,15 @@
 """Files in the real formats, and other helpers that several tests share."""
 
+import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import cv2
 import numpy as np
+import pytest
+import safetensors.numpy
 import scipy.io
 
 ROOT = Path(__file__).parent.parent
@@ -41,3 +47,63 @@ def write_lsp(folder, count, extended=False):
     layout = labels.transpose(1, 2, 0) if extended else labels.T
     scipy.io.savemat(folder / "joints.mat", {"joints": layout})
     return labels
+
+
+def write_tiny_trunk(path, seed=0):
+    """Random weights for `dinov2_tiny`, under the transformers library's names."""
+    shapes = {
+        "embeddings.cls_token": (1, 1, 32),
+        "embeddings.position_embeddings": (1, 1370, 32),
+    }
+    layers = {"embeddings.patch_embeddings.projection": (32, 3, 14, 14), "layernorm": (32,)}
+    for block in ("encoder.layer.0", "encoder.layer.1"):
+        shapes |= {f"{block}.layer_scale{n}.lambda1": (32,) for n in (1, 2)}
+        layers |= {f"{block}.norm{n}": (32,) for n in (1, 2)}
+        layers |= {f"{block}.mlp.fc1": (128, 32), f"{block}.mlp.fc2": (32, 128)}
+        for role in ("attention.query", "attention.key", "attention.value", "output.dense"):
+            layers[f"{block}.attention.{role}"] = (32, 32)
+    for name, shape in layers.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    rng = np.random.default_rng(seed)
+    tensors = {name: rng.normal(0, 0.3, shape).astype("f") for name, shape in shapes.items()}
+    safetensors.numpy.save_file(tensors, path)
+    return path
+
+
+def start(folder, script, *words, devices=1):
+    return subprocess.Popen(
+        [sys.executable, *script, *map(str, words)],
+        cwd=folder,
+        env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "PYTHONPATH": str(ROOT)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def finish(process, fails=False):
+    output = process.communicate()[0]
+    assert bool(process.returncode) == fails and "Traceback" not in output, output
+    return output
+
+
+def logged(workdir):
+    return [json.loads(line) for line in (workdir / "metrics.jsonl").read_text().splitlines()]
+
+
+def report(workdir):
+    return json.loads((workdir / "report.json").read_text())
+
+
+def shipped_trunk():
+    """The shipped weights' trunk file. Without a network a test skips, unless it runs in CI."""
+    import huggingface_hub
+
+    try:
+        return os.environ.get("HMR_JAX_TEST_TRUNK") or huggingface_hub.hf_hub_download(
+            "facebook/dinov2-small", "model.safetensors"
+        )
+    except OSError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(f"The trunk cannot be downloaded: {error}")

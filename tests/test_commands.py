@@ -1,18 +1,15 @@
 """The real commands, on a network that is tiny but has every part."""
 
 import json
-import os
 import shutil
 import signal
-import subprocess
-import sys
 import time
 
 import cv2
 import numpy as np
 import pytest
 
-from tests.support import DATA, ROOT, write_lsp
+from tests.support import DATA, ROOT, finish, logged, report, start, write_lsp
 
 pytest.importorskip("tensorflow_datasets")
 
@@ -35,23 +32,6 @@ TINY = {
 }
 
 
-def start(folder, script, *words, devices=1):
-    return subprocess.Popen(
-        [sys.executable, *script, *map(str, words)],
-        cwd=folder,
-        env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "PYTHONPATH": str(ROOT)},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
-
-
-def finish(process, fails=False):
-    output = process.communicate()[0]
-    assert bool(process.returncode) == fails and "Traceback" not in output, output
-    return output
-
-
 def start_training(folder, workdir, devices=1, script=(ROOT / "train.py",), **fields):
     flags = [f"--config.{field}={value}" for field, value in (TINY | fields).items()]
     words = [f"--config={ROOT}/configs/danet.py", f"--workdir={workdir}", *flags]
@@ -60,14 +40,6 @@ def start_training(folder, workdir, devices=1, script=(ROOT / "train.py",), **fi
 
 def train(folder, workdir, fails=False, **options):
     return finish(start_training(folder, workdir, **options), fails)
-
-
-def logged(workdir):
-    return [json.loads(line) for line in (workdir / "metrics.jsonl").read_text().splitlines()]
-
-
-def report(workdir):
-    return json.loads((workdir / "report.json").read_text())
 
 
 @pytest.fixture(scope="module")

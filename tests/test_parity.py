@@ -1,4 +1,4 @@
-"""Comparisons with smplx and timm. The trunks' weights are downloaded on first use."""
+"""Comparisons with smplx, timm and transformers. The trunks' weights are downloaded."""
 
 import importlib.util
 import sys
@@ -96,3 +96,24 @@ def test_hrnet_w48_matches_timm_on_random_weights(timm, tmp_path):
             torch.nn.init.uniform_(module.weight, 0.1, 0.6)
     safetensors.torch.save_file(reference.state_dict(), path := str(tmp_path / "w48.safetensors"))
     assert_same_maps(reference.eval(), TRUNKS["hrnet_w48"](Layers(), outputs=4), path)
+
+
+@pytest.mark.parametrize("size", [(196, 196), (168, 224)])
+def test_dinov2_matches_transformers(size):
+    import torch
+    import transformers
+
+    images = np.random.default_rng(0).normal(size=(2, *size, 3)).astype(np.float32)
+    reference = transformers.Dinov2Model.from_pretrained("facebook/dinov2-small").eval()
+    with torch.no_grad():
+        states = reference(torch.tensor(images).permute(0, 3, 1, 2), output_hidden_states=True)
+        expected = reference.layernorm(states.hidden_states[9]), states.last_hidden_state
+
+    trunk = TRUNKS["dinov2_small"](Layers())
+    frozen, _ = pretrained.load_frozen(
+        [pretrained.Pretrained(("frozen",), "facebook/dinov2-small")]
+    )
+    with jax.default_matmul_precision("highest"):
+        blocks = jax.jit(trunk.apply)(trunk.lazy_init(jax.random.key(0), images) | frozen, images)
+    for ours, theirs in zip((blocks[8], blocks[11]), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4 * theirs.max().item())

@@ -1,5 +1,7 @@
-"""Loads timm's weights into modules that use timm's names."""
+"""Loads published weights into modules that use the publishers' names."""
 
+import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,16 +21,18 @@ class Pretrained(NamedTuple):
         module: Its path in the network.
         source: A Hugging Face model's name, or a .safetensors file.
         fresh: Layers that keep their random weights.
+        frozen: The weights never change, so they are no parameters and are not saved with them.
     """
 
     module: tuple[str, ...]
     source: str
     fresh: tuple[str, ...] = ()
+    frozen: bool = False
 
 
 def load(variables: dict[str, Any], pretrained: Pretrained) -> dict[str, Any]:
     """Replace every parameter and statistic of the module. None may be missing or misshapen."""
-    tensors, depth = _read(pretrained.source), len(pretrained.module) + 1
+    tensors, depth = _read(pretrained.source)[0], len(pretrained.module) + 1
     flat = traverse_util.flatten_dict(variables)
     for path, value in flat.items():
         if path[1:depth] != pretrained.module or path[depth] in pretrained.fresh:
@@ -45,14 +49,25 @@ def load(variables: dict[str, Any], pretrained: Pretrained) -> dict[str, Any]:
     return traverse_util.unflatten_dict(flat)
 
 
-def _read(source: str) -> dict[str, np.ndarray]:
+def load_frozen(wanted: Iterable[Pretrained]) -> tuple[dict[str, Any], str]:
+    """A network's `frozen` collection, and the SHA-256 of the files that it came from."""
+    tensors, hashes = {}, []
+    for pretrained in wanted:
+        tensors[pretrained.module], path = _read(pretrained.source)
+        with path.open("rb") as file:
+            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return traverse_util.unflatten_dict(tensors), ",".join(hashes)
+
+
+def _read(source: str) -> tuple[dict[str, np.ndarray], Path]:
     try:
-        return safetensors.numpy.load_file(source if Path(source).is_file() else _download(source))
+        path = Path(source if Path(source).is_file() else _download(source))
+        return safetensors.numpy.load_file(path), path
     except (OSError, ValueError, safetensors.SafetensorError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"Cannot get the weights {source} ({reason}). Check the name and the network, give "
-            "the path of its model.safetensors, or leave the field empty to start from scratch."
+            f"Cannot get the weights {source} ({reason}). Check the name and the network, or "
+            "fetch its model.safetensors yourself and give that file's path instead."
         ) from error
 
 
