@@ -2,10 +2,12 @@
 
 python train.py --config=configs/danet.py         the starter: minutes on a CPU, no download
 python train.py --config=configs/danet.py:lsp     real photos; prepare data/lsp and data/lspet
+python train.py --config=configs/danet.py:photos  the shipped weights; see docs/model-card.md
 python train.py --config=configs/danet.py:h36m    the paper's recipe, for an accelerator
 """
 
 import dataclasses
+from typing import Any
 
 from ml_collections import ConfigDict
 
@@ -37,9 +39,9 @@ _TARGET_LOSSES = {  # Eq. 5, then the refinement's loss
 
 def get_config(preset: str = "") -> ConfigDict:
     """The starter, or a named preset."""
-    presets = {"": _starter, "lsp": _lsp, "h36m": _h36m}
+    presets = {"": _starter, "lsp": _lsp, "photos": _photos, "h36m": _h36m}
     if preset not in presets:
-        raise InputError(f"DaNet has no preset called {preset}. Choose lsp, h36m or none.")
+        raise InputError(f"DaNet has no preset called {preset}. Choose lsp, photos, h36m or none.")
     return presets[preset]()
 
 
@@ -55,6 +57,7 @@ def _h36m() -> ConfigDict:
     config.log_every = 20
     config.checkpoint_every = 1000
     config.protocol = "generated"
+    config.refine = False
 
     config.model = dataclasses.asdict(danet_jax.Settings())
     config.model.trunk_weights = "timm/hrnet_w48.ms_in1k"
@@ -71,6 +74,7 @@ def _h36m() -> ConfigDict:
         "scale": 0.0,
         "shift": 0.0,
         "occlusion": 0.0,
+        "truncation": 0.0,
     }
 
     shared = {
@@ -80,6 +84,7 @@ def _h36m() -> ConfigDict:
         "drop_at": 0,
         "ramp": 0,
         "clip_norm": 0.0,
+        "inputs": "images",
     }
     config.stage_order = ("warmup", "main")
     config.stages = {
@@ -87,7 +92,7 @@ def _h36m() -> ConfigDict:
         "main": shared | {"steps": 55_000, "trains": (), "losses": _INTER_LOSSES | _TARGET_LOSSES},
     }
     config.stages.main.drop_at = 25_000  # Step 30,000 of the run.
-    config.max_steps = config.stages.warmup.get_ref("steps") + config.stages.main.get_ref("steps")
+    config.max_steps = _all_steps(config)
     return config
 
 
@@ -139,6 +144,58 @@ def _lsp() -> ConfigDict:
         stage.losses.heatmap_entropy = 2.0
     config.stages.main.losses.keypoints_2d = 20.0
     return config
+
+
+def _photos() -> ConfigDict:
+    config = _starter()
+    config.description = (
+        "DaNet with adapters on DINOv2, on fitted LSP photos and generated people: the recipe of "
+        "the shipped weights."
+    )
+    config.update(protocol="lsp_validation", precision="mixed", checkpoint_every=500, refine=True)
+    config.model.update(
+        image_size=196,
+        trunk="dinov2_small",
+        trunk_weights="facebook/dinov2-small",
+        window_size=8,
+        heatmap_blocks=0,
+        head_size=1,
+        global_levels=((32, 1, 2), (48, 1, 2), (64, 1, 2)),
+        joint_hint=0,
+        lifter=512,
+    )
+    config.data.generated.update(count=20_000, size=272)
+    config.augmentation.update(
+        rotation=30.0, color=0.3, scale=0.22, shift=0.07, occlusion=0.25, truncation=0.2
+    )
+
+    maps = {"part": 1.0, "uv": 0.5, "coarse_part": 0.5, "partial_part": 0.2, "partial_uv": 0.2}
+    maps |= {"heatmap_entropy": 2.0, "depth": 8.0}
+    guess = {"guess_pose": 5.0, "guess_points": 10.0, "guess_betas": 0.1}
+    mesh = _TARGET_LOSSES | {"camera": 0.0, "positions": 1.0}
+
+    def stage(steps: int, rate: float, data: str, trains: str, **fields: Any) -> dict[str, Any]:
+        own = {"steps": steps, "learning_rate": rate, "data": data, "trains": (*trains.split(),)}
+        return config.stages.main.to_dict() | {"ramp": 100} | own | fields
+
+    fitted = "generated=5,lsp_fitted=2,lspet_fitted=9"
+    poses = "generated=10,lsp_fitted=2,lspet_fitted=4"
+    drawn = "generated=7,lsp_fitted=1"
+    refitted = "generated=5,lsp_refitted=2,lspet_refitted=9"
+    stages = {
+        "warmup": stage(2000, 1.2e-3, fitted, "uvi", losses=maps),
+        "lift": stage(20_000, 2e-3, poses, "lifter", losses=guess, inputs="poses", batch_size=256),
+        "maps": stage(2000, 1e-3, drawn, "regressor", losses=mesh, inputs="labels", batch_size=32),
+        "main": stage(4000, 8e-4, refitted, "uvi regressor", losses=maps | mesh),
+    }
+    config.stage_order, config.stages = tuple(stages), ConfigDict(stages)
+    config.max_steps = _all_steps(config)
+    return config
+
+
+def _all_steps(config: ConfigDict) -> Any:
+    """A reference, so that it follows any stage whose steps are set on the command line."""
+    return sum(stage.get_ref("steps") for stage in config.stages.values())
 
 
 def _short_schedule(config: ConfigDict, warmup: int, main: int, learning_rate: float) -> None:

@@ -3,22 +3,20 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from danet_jax import joint_tables as tables
-from danet_jax import roi
+from danet_jax import landmarks, roi
+from danet_jax.lifter import Guess
 from danet_jax.network import Parameters
-from danet_jax.uvi_estimator import HEATMAP_SHARPNESS, Estimates, UviMaps
+from danet_jax.uvi_estimator import Estimates, UviMaps
 from hmr_core.example import Example, unpack_uvi
 from hmr_core.losses import l1, masked_mean
-from smpl_jax import Posed, cameras, joints, parts, rotations
+from hmr_core.prediction import landmarks_of, rooted_mesh
+from smpl_jax import Body, Posed, parts, rotations
 from smpl_jax.precision import matmul
 
 Losses = dict[str, Float[Array, " b"]]
-
-# Annotated limb joints stand in for the skeleton's on photos that have no body parameters.
-_LIMBS_IN_SKELETON = joints.indices(joints.LIMBS, joints.SKELETON)
-_LIMBS_IN_KEYPOINTS = joints.indices(joints.LIMBS, joints.KEYPOINTS)
 
 
 def uvi_losses(estimates: Estimates, batch: Example) -> Losses:
@@ -43,17 +41,34 @@ def uvi_losses(estimates: Estimates, batch: Example) -> Losses:
 
 def roi_losses(estimates: Estimates, truth: Posed, batch: Example) -> Losses:
     """L_roi of Eq. 3, and a cross-entropy on the heatmaps, which learns faster than their L1."""
-    target, known = _joints_in_crop(truth, batch)
-    size = estimates.heatmaps.shape[1]
+    size, count = estimates.heatmaps.shape[2:]
+    target, labelled = (x[:, :count] for x in landmarks.labelled(truth, batch))
+    inside = (jnp.abs(target) < 1).all(axis=-1)
+    known = labelled & inside
     cells_away = (roi.cell_centres(size) - target[:, :, None, None]) * size / 2
     log_bump = -jnp.sum(cells_away**2, axis=-1) / 2
-    heatmaps = jnp.moveaxis(estimates.heatmaps, -1, 1)
-    log_belief = jax.nn.log_softmax(HEATMAP_SHARPNESS * jax.lax.collapse(heatmaps, 2))
-    entropy = -jnp.sum(jax.nn.softmax(jax.lax.collapse(log_bump, 2)) * log_belief, axis=-1)
+    beliefs = landmarks.log_beliefs(estimates.heatmaps)
+    in_a_cell = jnp.sum(jax.nn.softmax(jax.lax.collapse(log_bump, 2)) * beliefs[..., :-1], axis=-1)
+    skeleton = np.s_[:, : tables.NUM_JOINTS]
+    losses = {
+        "heatmap": l1(jnp.moveaxis(estimates.heatmaps, -1, 1), jnp.exp(log_bump), known),
+        "heatmap_entropy": masked_mean(-jnp.where(inside, in_a_cell, beliefs[..., -1]), labelled),
+        "joints_2d": l1(estimates.joints, target[skeleton], known[skeleton]),
+    }
+    if estimates.landmarks and estimates.landmarks.depths is not None:
+        depths = landmarks_of(truth)[..., 2]
+        losses["depth"] = l1(estimates.landmarks.depths, depths, known & batch.has_body[:, None])
+    return losses
+
+
+def guess_losses(guess: Guess, truth: Posed, batch: Example, body: Body) -> Losses:
+    """The lifter's own, which need neither the streams nor the mesh."""
+    target = rotations.axis_angle_to_matrix(jnp.asarray(batch.pose))
+    points = landmarks_of(rooted_mesh(body, guess.matrices, guess.betas))
     return {
-        "heatmap": l1(heatmaps, jnp.exp(log_bump), known),
-        "heatmap_entropy": masked_mean(entropy, known),
-        "joints_2d": l1(estimates.joints, target, known),
+        "guess_pose": l1(guess.matrices, target, batch.has_body),
+        "guess_betas": l1(guess.betas, batch.betas, batch.has_body),
+        "guess_points": l1(points, landmarks_of(truth), batch.has_body),
     }
 
 
@@ -70,20 +85,6 @@ def parameter_losses(parameters: Parameters, truth: Posed, batch: Example) -> Lo
         "orthogonality": jnp.mean(skew**2, axis=(1, 2, 3, 4)),
         "positions": l1(parameters.positions.swapaxes(0, 1), truth.joints[:, None], batch.has_body),
     }
-
-
-def _joints_in_crop(
-    truth: Posed, batch: Example
-) -> tuple[Float[Array, "b 24 2"], Bool[Array, "b 24"]]:
-    target = cameras.weak_perspective(truth.joints, jnp.asarray(batch.camera))
-    known = jnp.broadcast_to(batch.has_body[:, None], target.shape[:2])
-    marked = batch.has_keypoints_2d[:, _LIMBS_IN_KEYPOINTS]
-    limbs = jnp.where(
-        marked[..., None], batch.keypoints_2d[:, _LIMBS_IN_KEYPOINTS], target[:, _LIMBS_IN_SKELETON]
-    )
-    target = target.at[:, _LIMBS_IN_SKELETON].set(limbs)
-    known = known.at[:, _LIMBS_IN_SKELETON].max(marked)
-    return target, known & (jnp.abs(target) < 1).all(axis=-1)
 
 
 def _cross_entropy(logits: Array, label: Int[Array, "..."]) -> Array:

@@ -2,18 +2,21 @@
 
 import dataclasses
 
+import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
 
-from danet_jax import losses
+from danet_jax import landmarks, losses, rehearsal
 from danet_jax.network import Network, Outputs
 from danet_jax.settings import Settings
+from danet_jax.uvi_estimator import Estimates
 from hmr_core import trunks
 from hmr_core.example import Example
 from hmr_core.layers import Layers
 from hmr_core.losses import point_losses, true_mesh
-from hmr_core.prediction import Prediction, rooted_mesh
+from hmr_core.prediction import Prediction, landmarks_of, rooted_mesh
 from hmr_core.trunks.pretrained import Pretrained
-from smpl_jax import Body, rotations
+from smpl_jax import Body, Posed, cameras, rotations
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,22 +31,26 @@ class DaNet:
 
     @property
     def map_size(self) -> int:
-        return self.settings.image_size // trunks.STRIDE
+        return trunks.map_size(self.settings.trunk, self.settings.image_size)
 
     def network(self, layers: Layers) -> Network:
         return Network(layers, self.settings)
 
     def pretrained(self) -> list[Pretrained]:
         streams, stem = self.settings.stream_weights, ("conv1", "bn1")  # ImageNet's takes RGB.
+        frozen = self.settings.trunk in trunks.TRANSFORMERS
         wanted = [
-            Pretrained(("uvi", "features", "trunk"), self.settings.trunk_weights),
+            Pretrained(("uvi", "features", "trunk"), self.settings.trunk_weights, frozen=frozen),
             Pretrained(("regressor", "global", "resnet"), streams, fresh=stem),
             Pretrained(("regressor", "local", "shared", "resnet"), streams, fresh=stem),
         ]
         return [weights for weights in wanted if weights.source]
 
+    def rehearse(self, batch: Example, body: Body, keys: PRNGKeyArray) -> Estimates:
+        return rehearsal.estimates(batch, true_mesh(batch, body), keys, self.settings)
+
     def losses(self, outputs: Outputs, batch: Example, body: Body) -> losses.Losses:
-        estimates, parameters = outputs
+        estimates, parameters, guess = outputs
         matrices = parameters.matrices[-1]
         if self.settings.project_rotations:
             matrices = rotations.nearest_rotation(matrices)
@@ -52,7 +59,8 @@ class DaNet:
             **losses.uvi_losses(estimates, batch),
             **losses.roi_losses(estimates, truth, batch),
             **losses.parameter_losses(parameters, truth, batch),
-            **point_losses(mesh, parameters.camera, truth, batch),
+            **point_losses(mesh, _camera(outputs, mesh), truth, batch),
+            **(losses.guess_losses(guess, truth, batch, body) if guess else {}),
         }
 
     def predict(self, outputs: Outputs, body: Body) -> Prediction:
@@ -66,8 +74,17 @@ class DaNet:
         return Prediction(
             vertices=mesh.vertices,
             keypoints=mesh.keypoints,
-            camera=parameters.camera,
+            camera=_camera(outputs, mesh),
             pose=rotations.matrix_to_axis_angle(matrices),
             betas=parameters.betas,
             uvi=jnp.concatenate([*uv, part], axis=-1),
+            landmarks=outputs.estimates.landmarks or landmarks.locate(outputs.estimates.heatmaps),
         )
+
+
+def _camera(outputs: Outputs, mesh: Posed) -> Float[Array, "b 3"]:
+    """Landmarks fix the camera more exactly than the global stream can guess it."""
+    if not (seen := jax.lax.stop_gradient(outputs.estimates.landmarks)):
+        return outputs.parameters.camera
+    weights = seen.confidences**2 + 1e-6
+    return cameras.align_weak_perspective(landmarks_of(mesh), seen.positions, weights)

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 
 from danet_jax.joint_tables import NUM_JOINTS
+from danet_jax.lifter import Guess, Lifter
 from danet_jax.refinement import Refinement
 from danet_jax.settings import Settings
 from danet_jax.streams import JointHint, LocalStreams, Stream, per_joint
@@ -37,22 +38,30 @@ class Outputs(NamedTuple):
 
     estimates: Estimates
     parameters: Parameters
+    guess: Guess | None = None
 
 
 class Network(nn.Module):
-    """DaNet. A stage of training can name `uvi` and `regressor`."""
+    """DaNet. A stage of training can name `uvi`, `regressor` and, if there is one, `lifter`.
+
+    Given `Estimates` in place of images, it skips its first stage.
+    """
 
     layers: Layers
     settings: Settings
 
     @nn.compact
     def __call__(
-        self, images: UInt8[Array, "b h w 3"], keys: PRNGKeyArray | None = None
+        self, inputs: UInt8[Array, "b h w 3"] | Estimates, keys: PRNGKeyArray | None = None
     ) -> Outputs:
-        estimates = UviEstimator(self.layers, self.settings, name="uvi")(images, keys)
-        return Outputs(
-            estimates, Regressor(self.layers, self.settings, name="regressor")(estimates)
-        )
+        layers, settings, guess = self.layers, self.settings, None
+        if not isinstance(estimates := inputs, Estimates):
+            estimates = UviEstimator(layers, settings, name="uvi")(inputs, keys)
+        if estimates.landmarks:
+            lifter = Lifter(layers, settings.lifter, name="lifter")
+            guess = lifter(jax.lax.stop_gradient(estimates.landmarks))
+        parameters = Regressor(layers, settings, name="regressor")(estimates, guess)
+        return Outputs(estimates, parameters, guess)
 
 
 class Regressor(nn.Module):
@@ -62,7 +71,7 @@ class Regressor(nn.Module):
     settings: Settings
 
     @nn.compact
-    def __call__(self, estimates: Estimates) -> Parameters:
+    def __call__(self, estimates: Estimates, guess: Guess | None) -> Parameters:
         layers, settings = self.layers, self.settings
         whole = Stream(layers, settings, settings.global_levels, name="global")(estimates.whole)
         whole = whole.mean(axis=(1, 2))
@@ -71,6 +80,9 @@ class Regressor(nn.Module):
             joints = jax.lax.stop_gradient(estimates.joints)
             whole = JointHint(layers, settings.joint_hint, name="hint")(joints, whole)
             local += layers.dense_norm(whole, local[0].size, "spread").reshape(local.shape)
+        if guess:
+            known = [guess.matrices.reshape(-1, NUM_JOINTS, 9), guess.inputs[:, :NUM_JOINTS]]
+            local += per_joint(nn.Dense)(local.shape[-1], name="guess")(jnp.concatenate(known, -1))
         refined = Refinement(layers, name="refinement")(local)
 
         def heads(name: str, width: int, *features: Array) -> Array:
@@ -81,11 +93,12 @@ class Regressor(nn.Module):
             )
 
         offsets = heads("rotation", 9, local, refined.rotations)
-        mean_pose = self.param("mean_pose", lambda _: _mean_pose())
+        start = guess.matrices if guess else self.param("mean_pose", lambda _: _mean_pose())
+        betas = nn.Dense(NUM_BETAS, kernel_init=NEAR_ZERO, name="shape")(whole)
         return Parameters(
             camera=nn.Dense(3, kernel_init=NEAR_ZERO, name="camera")(whole) + _MEAN_CAMERA,
-            betas=nn.Dense(NUM_BETAS, kernel_init=NEAR_ZERO, name="shape")(whole),
-            matrices=mean_pose + offsets.reshape(2, -1, NUM_JOINTS, 3, 3),
+            betas=betas + guess.betas if guess else betas,
+            matrices=start + offsets.reshape(2, -1, NUM_JOINTS, 3, 3),
             positions=heads("position", 3, refined.positions, refined.refined_positions),
         )
 

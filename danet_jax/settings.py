@@ -4,7 +4,6 @@ import dataclasses
 
 from hmr_core import trunks
 from hmr_core.trunks.resnet import RESNET18, Level
-from smpl_jax import InputError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,9 +13,11 @@ class Settings:
     Attributes:
         trunk: A name from `hmr_core.trunks.TRUNKS`.
         trunk_weights: A Hugging Face model or .safetensors file to start from; empty for none.
+            A transformer needs one, and keeps it frozen.
         stream_weights: The same for the streams, if they have ResNet-18's levels.
         window_size: The side of the partial UVI maps.
         heatmap_blocks: Bottleneck blocks before the heatmaps.
+        head_size: The side of the kernels that give the maps.
         stream_width: Channels that the streams first bring their UVI maps to.
         stream_stem: Whether the streams have ResNet's stem, which is too coarse for small maps.
         global_levels: The global stream's ResNet, as (width, blocks, stride).
@@ -28,6 +29,8 @@ class Settings:
             2D joints are, which the windows hide from them; 0 for none.
         project_rotations: Not in the paper. Skin with true rotations in training too, so that
             the point losses cannot be met by squashing limbs.
+        lifter: Not in the paper. The width of a perceptron that makes a first guess for the
+            streams to correct, from the heatmaps' joints and their depths; 0 for none.
     """
 
     image_size: int = 224
@@ -36,6 +39,7 @@ class Settings:
     stream_weights: str = ""
     window_size: int = 56
     heatmap_blocks: int = 3
+    head_size: int = 3
     stream_width: int = 64
     stream_stem: bool = True
     global_levels: tuple[Level, ...] = RESNET18
@@ -44,11 +48,7 @@ class Settings:
     soft_parts: bool = False
     joint_hint: int = 0
     project_rotations: bool = False
+    lifter: int = 0
 
     def __post_init__(self) -> None:
-        if self.trunk not in trunks.TRUNKS:
-            raise InputError(
-                f"No trunk called {self.trunk}. Choose from {', '.join(trunks.TRUNKS)}."
-            )
-        if self.image_size <= 0 or self.image_size % 16:
-            raise InputError(f"model.image_size is {self.image_size}; use a multiple of 16.")
+        trunks.map_size(self.trunk, self.image_size)

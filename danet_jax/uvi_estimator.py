@@ -9,14 +9,13 @@ from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 
 from danet_jax import joint_tables as tables
 from danet_jax import roi
+from danet_jax.landmarks import HEATMAP_SHARPNESS, locate
 from danet_jax.settings import Settings
 from hmr_core.layers import NEAR_ZERO, Layers, convolve
+from hmr_core.prediction import LANDMARKS, Landmarks
 from hmr_core.trunks import DenseFeatures
 from hmr_core.trunks.resnet import Blocks, Level
 from smpl_jax import parts
-
-HEATMAP_SHARPNESS = 10
-"""Turns a heatmap whose peak is 1 into logits."""
 
 _CLASSES = parts.NUM_PARTS + 1
 _COARSE_CLASSES = int(parts.COARSE.max()) + 1
@@ -35,10 +34,11 @@ class Estimates(NamedTuple):
 
     whole: UviMaps
     coarse_logits: Float[Array, "b size size 15"]
-    heatmaps: Float[Array, "b size size 24"]
+    heatmaps: Float[Array, "b size size points"]
     joints: Float[Array, "b 24 2"]
     windows: roi.Windows
     partial: UviMaps
+    landmarks: Landmarks | None = None
 
 
 class UviEstimator(nn.Module):
@@ -55,17 +55,21 @@ class UviEstimator(nn.Module):
 
         level = Level(features.shape[-1], self.settings.heatmap_blocks, bottleneck=True)
         joint_features = Blocks(self.layers, level, name="heatmap_blocks")(features)
-        heatmaps = self._head("heatmap", joint_features, tables.NUM_JOINTS)
-        joints = roi.soft_argmax(HEATMAP_SHARPNESS * heatmaps)
+        if self.settings.lifter:
+            heatmaps = self._head("heatmap", joint_features, len(LANDMARKS))
+            landmarks = locate(heatmaps, self._head("depth", joint_features, len(LANDMARKS)))
+            joints = landmarks.positions[:, : tables.NUM_JOINTS]
+        else:
+            heatmaps, landmarks = self._head("heatmap", joint_features, tables.NUM_JOINTS), None
+            joints = roi.soft_argmax(HEATMAP_SHARPNESS * heatmaps)
 
         centres, probabilities = jax.lax.stop_gradient((joints, jax.nn.softmax(logits)))
         windows = roi.place_windows(centres, roi.visible_joints(probabilities, centres))
         if keys is not None:
             windows = roi.jitter(windows, keys)
         pooled = roi.sample(features, roi.window_points(windows, self.settings.window_size))
-        return Estimates(
-            UviMaps(u, v, logits), coarse, heatmaps, joints, windows, self._partial(pooled)
-        )
+        whole, partial = UviMaps(u, v, logits), self._partial(pooled)
+        return Estimates(whole, coarse, heatmaps, joints, windows, partial, landmarks)
 
     def _partial(self, pooled: Float[Array, "b 24 size size c"]) -> UviMaps:
         # A grouped convolution says the same, but its gradient is a hundred times slower.
@@ -77,6 +81,8 @@ class UviEstimator(nn.Module):
         return UviMaps(u, v, jnp.where(tables.PARTIAL_PARTS[:, None, None] >= 0, logits, -1e4))
 
     def _head(self, name: str, features: Array, width: int) -> Array:
-        kernel = self.param(f"{name}_kernel", NEAR_ZERO, (3, 3, features.shape[-1], width))
+        size = self.settings.head_size
+        kernel = self.param(f"{name}_kernel", NEAR_ZERO, (size, size, features.shape[-1], width))
         bias = self.param(f"{name}_bias", nn.initializers.zeros, (width,))
-        return convolve(features, kernel.astype(features.dtype)) + bias
+        kernel = kernel.astype(features.dtype)
+        return (features @ kernel[0, 0] if size == 1 else convolve(features, kernel)) + bias

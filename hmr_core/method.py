@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 import flax.linen as nn
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from hmr_core.example import Example
 from hmr_core.layers import Layers
@@ -29,6 +29,9 @@ class Method(Protocol):
 
     def pretrained(self) -> Sequence[Pretrained]:
         """The published weights that parts of the network start from."""
+
+    def rehearse(self, batch: Example, body: Body, keys: PRNGKeyArray) -> Any:
+        """What the network takes in place of images in a stage that trains it on labels alone."""
 
     def losses(self, outputs: Any, batch: Example, body: Body) -> dict[str, Float[Array, " b"]]:
         """Every loss by name, for each example; zero where its labels are missing.

@@ -3,10 +3,31 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 import smpl_jax
 from smpl_jax import joints
+
+HEAD_POINTS = ("head_top", *joints.COCO[:5])
+LANDMARKS = (*joints.SKELETON, *HEAD_POINTS)
+"""The skeleton's joints, then the keypoints that show which way the head is turned."""
+PIVOTS = tuple(name for name in joints.SKELETON if name not in joints.LIMBS)
+"""The landmarks that are joints. Those of the limbs are where people label them: keypoints."""
+
+
+class Landmarks(NamedTuple):
+    """Where a network sees `LANDMARKS`, or the first 24 of them, before any body is put on them.
+
+    Attributes:
+        positions: In the crop.
+        depths: Metres behind the root joint.
+        confidences: The probability that each is near that position; 0 if outside the crop.
+    """
+
+    positions: Float[Array, "b landmarks 2"]
+    depths: Float[Array, "b landmarks"] | None
+    confidences: Float[Array, "b landmarks"]
 
 
 class Prediction(NamedTuple):
@@ -21,6 +42,7 @@ class Prediction(NamedTuple):
     pose: Float[Array, "b 24 3"] | None = None
     betas: Float[Array, "b 10"] | None = None
     uvi: Float[Array, "b map map 3"] | None = None
+    landmarks: Landmarks | None = None
 
 
 def rooted_mesh(
@@ -34,6 +56,15 @@ def rooted_mesh(
         )
     posed = smpl_jax.forward_matrices(body, rotations, betas)
     return smpl_jax.Posed(*(points - posed.joints[..., :1, :] for points in posed))
+
+
+def landmarks_of(mesh: smpl_jax.Posed) -> Float[Array, "*b landmarks 3"]:
+    """The mesh's `LANDMARKS`."""
+    rows = [
+        joints.SKELETON.index(name) if name in PIVOTS else 24 + joints.KEYPOINTS.index(name)
+        for name in LANDMARKS
+    ]
+    return jnp.concatenate([mesh.joints, mesh.keypoints], axis=-2)[..., np.array(rows), :]
 
 
 def hip_centre(keypoints: Float[Array, "*b 24 3"]) -> Float[Array, "*b 1 3"]:

@@ -5,8 +5,12 @@ import logging
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+import hmr_jax
 from hmr_jax import runtime
+
+_BODY_HELP = "an SMPL file (default: the open body)"
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -21,7 +25,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     from smpl_jax import InputError
 
     try:
-        _dispatch(args, overrides)
+        args.overrides = overrides
+        args.run(args)
     except (InputError, FloatingPointError, OSError) as error:
         sys.exit(f"Error: {error}")
     except ModuleNotFoundError as error:
@@ -30,53 +35,149 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.exit(130)
 
 
-def _dispatch(args: argparse.Namespace, overrides: list[str]) -> None:
-    if args.command == "data":
-        from hmr_jax import data
+def _predict(args: argparse.Namespace) -> None:
+    from hmr_jax import predicting
 
-        data.prepare(args.name, args.source, args.out)
-    elif args.command == "train":
-        from hmr_jax import config
+    photos = predicting.plan(args.inputs, args.out)
+    predictor = hmr_jax.load(args.model, body=args.body, trunk=args.trunk, refine=args.refine)
+    predicting.run(predictor, photos, args.box, args.focal_length)
 
-        settings = config.load(args.config, overrides)
-        print(settings.description, flush=True)
-        from hmr_jax import commands
 
-        commands.train(settings, args.workdir or Path("runs", config.run_name(args.config)))
-    else:
-        from hmr_jax import commands
+def _fit(args: argparse.Namespace) -> None:
+    from hmr_jax import fit_command, model
 
-        commands.evaluate(args.workdir, args.data, args.protocol, args.report)
+    fit_command.run(args.source, args.out, model.load_body(args.body))
+
+
+def _train(args: argparse.Namespace) -> None:
+    from hmr_jax import config
+
+    settings = config.load(args.config, args.overrides)
+    print(settings.description, flush=True)
+    from hmr_jax import commands
+
+    commands.train(settings, args.workdir or Path("runs", config.run_name(args.config)))
+
+
+def _evaluate(args: argparse.Namespace) -> None:
+    from hmr_jax import commands
+
+    commands.evaluate(args.workdir, args.data, args.protocol, args.report)
+
+
+def _export(args: argparse.Namespace) -> None:
+    from hmr_jax import model_files
+
+    model_files.write(args.out, *model_files.read_run(args.workdir))
+    print(f"Wrote {args.out}: {args.out.stat().st_size / 1e6:.1f} MB")
+
+
+def _prepare_data(args: argparse.Namespace) -> None:
+    from hmr_jax import data
+
+    data.prepare(args.name, args.source, args.out)
+
+
+def _fit_data(args: argparse.Namespace) -> None:
+    from hmr_jax import fitted_dataset, model
+
+    hinters = [fitted_dataset.file_hinter(path) for path in args.hints]
+    for name in args.model or ([] if args.hints else ["danet"]):
+        hinters.append(fitted_dataset.model_hinter(hmr_jax.load(name, body=args.body)))
+    fitted_dataset.Fitted(args.source, model.load_body(args.body), hinters).write(args.out)
+
+
+def _box(text: str) -> list[float]:
+    try:
+        x, y, width, height = map(float, text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text} is not four numbers like 40,25,180,420") from None
+    return [x, y, width, height]
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("hmr-jax", description="3D human meshes from photos, in JAX.")
     commands = parser.add_subparsers(dest="command", required=True)
+    for add in (_add_predict, _add_fit, _add_runs, _add_data):
+        add(commands)
+    return parser
 
+
+def _add_predict(commands: Any) -> None:
+    predict = commands.add_parser("predict", help="recover meshes from photos")
+    predict.set_defaults(run=_predict)
+    predict.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="photos or folders")
+    predict.add_argument("--out", type=Path, required=True, help="the folder for the results")
+    where = predict.add_mutually_exclusive_group(required=True)
+    where.add_argument(
+        "--box", type=_box, action="append", metavar="X,Y,W,H", help="a person; may be repeated"
+    )
+    where.add_argument("--whole-image", action="store_true", help="one person fills each photo")
+    predict.add_argument("--model", default="danet", help="danet, a model file or a run's folder")
+    predict.add_argument("--focal-length", type=float, help="pixels (default: the diagonal)")
+    predict.add_argument(
+        "--refine",
+        action=argparse.BooleanOptionalAction,
+        help="fit each mesh to what the network saw (default: as the model says)",
+    )
+    predict.add_argument("--trunk", default="", help="the trunk's file, in place of its download")
+    predict.add_argument("--body", default="", help=_BODY_HELP)
+
+
+def _add_fit(commands: Any) -> None:
+    fit = commands.add_parser("fit", help="fit bodies to keypoints, joints or vertices")
+    fit.set_defaults(run=_fit)
+    fit.add_argument("source", type=Path, help="an .npz with keypoints_2d, joints or vertices")
+    fit.add_argument("--out", type=Path, required=True, help="the .npz file to write")
+    fit.add_argument("--body", default="", help=_BODY_HELP)
+
+
+def _add_runs(commands: Any) -> None:
     train = commands.add_parser(
         "train",
         help="train a model, or resume its run",
         epilog="Any field can be set with --config.FIELD=VALUE, as in --config.batch_size=32.",
         allow_abbrev=False,
     )
+    train.set_defaults(run=_train)
     train.add_argument("--config", required=True, help="a file or method, with an optional :PRESET")
     train.add_argument(
         "--workdir", type=Path, help="the run's folder (default: runs/CONFIG_PRESET)"
     )
 
     evaluate = commands.add_parser("eval", help="score a run's newest checkpoint")
+    evaluate.set_defaults(run=_evaluate)
     evaluate.add_argument("--workdir", type=Path, required=True, help="the run's folder")
     evaluate.add_argument("--data", type=Path, help="a prepared dataset (default: the protocol's)")
     evaluate.add_argument("--protocol", help="what to score (default: the data's, or the run's)")
     evaluate.add_argument("--report", type=Path, help="also write the report to this file")
 
+    export = commands.add_parser("export", help="write a run's newest weights as a model file")
+    export.set_defaults(run=_export)
+    export.add_argument("--workdir", type=Path, required=True, help="the run's folder")
+    export.add_argument("--out", type=Path, required=True, help="the .safetensors file to write")
+
+
+def _add_data(commands: Any) -> None:
     data = commands.add_parser("data", help="work with datasets")
     actions = data.add_subparsers(dest="action", required=True)
     prepare = actions.add_parser("prepare", help="convert a download into a TFDS dataset")
+    prepare.set_defaults(run=_prepare_data)
     prepare.add_argument("name", help="lsp or lspet")
     prepare.add_argument("source", type=Path, help="the unpacked download")
     prepare.add_argument("--out", type=Path, required=True, help="the folder to create")
-    return parser
+
+    fit = actions.add_parser("fit", help="label a dataset's training photos with fitted bodies")
+    fit.set_defaults(run=_fit_data)
+    fit.add_argument("source", type=Path, help="a prepared dataset with 2D keypoints")
+    fit.add_argument("--out", type=Path, required=True, help="the folder to create")
+    fit.add_argument(
+        "--model", action="append", default=[], help="a model that suggests depth (default: danet)"
+    )
+    fit.add_argument(
+        "--hints", type=Path, action="append", default=[], help="a file that suggests depth"
+    )
+    fit.add_argument("--body", default="", help=_BODY_HELP)
 
 
 def _log_to_stdout() -> None:

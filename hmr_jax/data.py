@@ -1,7 +1,7 @@
 """Finds the datasets that a config names, and streams them."""
 
+import functools
 import logging
-import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,9 +11,12 @@ import numpy as np
 from hmr_core.example import Example
 from hmr_jax import runtime
 from hmr_jax.model import Config, Model, choose
-from input_pipeline import datasets, lsp, stream
+from hmr_jax.stages import Stage
+from input_pipeline import datasets, lsp, poses, stream
 from input_pipeline.augmentation import Augmentation
-from input_pipeline.generated.builder import Generated, Options
+from input_pipeline.generated.builder import Generated
+from input_pipeline.generated.options import Options
+from input_pipeline.sampling import parse_mix
 from smpl_jax import InputError
 
 _LOG = logging.getLogger(__name__)
@@ -30,24 +33,12 @@ def prepare(name: str, source: Path, out: Path) -> None:
     _LOG.info("Wrote %s: %s", out, ", ".join(f"{size} {split}" for split, size in splits))
 
 
-def parse_mix(text: str) -> dict[str, float]:
-    """The weights in `NAME=WEIGHT,...`. A name alone has weight 1."""
-    entries = [entry.partition("=") for entry in text.split(",")]
-    try:
-        mix = {name.strip(): float(weight or 1) for name, _, weight in entries}
-    except ValueError:
-        mix = {}
-    valid = len(mix) == len(entries) and all(n and 0 <= w < math.inf for n, w in mix.items())
-    if not valid or not any(mix.values()):
-        raise InputError(f"Cannot read the data mix {text!r}. Write it like generated=2,lsp=1.")
-    return {name: weight for name, weight in mix.items() if weight}
-
-
 class Data:
-    """The datasets of one run."""
+    """The datasets of one run. `split(name, split)` opens each once."""
 
     def __init__(self, config: Config, model: Model) -> None:
         self._config, self._model = config, model
+        self.split = functools.cache(self._open_split)
 
     def dataset(self, name: str) -> datasets.Dataset:
         """`generated`, or a folder in `config.data.root`, or an absolute path."""
@@ -59,25 +50,22 @@ class Data:
             fix = f"Make it with `hmr-jax data prepare {folder.name} SOURCE --out {folder}`"
             if folder.name not in BUILDERS:
                 fix = f"`hmr-jax data prepare` makes {' and '.join(BUILDERS)}; name one of those"
+                fix += ", or what `hmr-jax data fit` made of it"
             raise InputError(f"The dataset {folder} is missing. {fix}, or set --config.data.root.")
         return datasets.Dataset(folder)
 
-    def split(self, name: str, split: str) -> datasets.Split:
-        """One split of a dataset."""
-        return self.dataset(name).split(split, self._model.body)
+    def training(self, stage: Stage, steps: range) -> Iterator[Example]:
+        """This host's batches for those steps of the stage."""
+        amounts = Augmentation(**self._config["augmentation"])
+        if stage.inputs != "poses":
+            return self._stream(stage.data, steps, stage.batch_size, amounts)
+        mix = [(self._poses(name), weight) for name, weight in parse_mix(stage.data).items()]
+        body, seed = self._model.body, self._config["seed"]
+        return poses.batches(mix, body, steps, stage.batch_size, amounts, seed)
 
-    def training(self, mix: str, steps: range, augmented: bool = True) -> Iterator[Example]:
-        """This host's batches for those steps."""
-        return stream.training_batches(
-            [(self.split(name, "train"), weight) for name, weight in parse_mix(mix).items()],
-            steps,
-            batch_size=self._config["batch_size"],
-            sizes=self._model.sizes,
-            augmentation=Augmentation(**self._config["augmentation"] if augmented else {}),
-            seed=self._config["seed"],
-            host=jax.process_index(),
-            hosts=jax.process_count(),
-        )
+    def plain(self, mix: str, steps: range) -> Iterator[Example]:
+        """Training batches with no augmentation."""
+        return self._stream(mix, steps, self._config["batch_size"], Augmentation())
 
     def preview(self, split: datasets.Split) -> np.ndarray:
         """The images of the split's first batch."""
@@ -88,3 +76,27 @@ class Data:
     def evaluation(self, split: datasets.Split) -> Iterator[Example]:
         """Every example of the split, once."""
         return stream.evaluation_batches(split, self._config["batch_size"], self._model.sizes)
+
+    def _open_split(self, name: str, split: str) -> datasets.Split:
+        return self.dataset(name).split(split, self._model.body)
+
+    def _stream(
+        self, mix: str, steps: range, batch_size: int, amounts: Augmentation
+    ) -> Iterator[Example]:
+        return stream.training_batches(
+            [(self.split(name, "train"), weight) for name, weight in parse_mix(mix).items()],
+            steps,
+            batch_size=batch_size,
+            sizes=self._model.sizes,
+            augmentation=amounts,
+            seed=self._config["seed"],
+            host=jax.process_index(),
+            hosts=jax.process_count(),
+        )
+
+    def _poses(self, name: str) -> np.ndarray:
+        stored = stream.stored_batches(self.split(name, "train"), 256)
+        found = np.concatenate([batch.pose[batch.has_body] for _, batch in stored])
+        if not len(found):
+            raise InputError(f"{name} has no poses. Give it some with `hmr-jax data fit`.")
+        return found

@@ -24,21 +24,20 @@ def evaluate(
     protocol: Protocol,
     mean: MeanLabels,
     body: Body,
+    refine: Callable[[Prediction], Prediction] | None = None,
 ) -> dict[str, Any]:
-    """A report's `samples`, `metrics` and `mean_pose`."""
-    scores: dict[str, Any] = {
-        part: collections.defaultdict(list) for part in ("metrics", "mean_pose")
-    }
+    """A report's `samples`, `metrics` and `mean_pose`, and with `refine` also `refined`."""
+    scores: Any = collections.defaultdict(lambda: collections.defaultdict(list))
     samples = 0
     for batch in batches:
         count = len(batch.image)
         samples += count
         constant = {k: np.array([v] * count, np.float32) for k, v in mean.items()}
         true, baseline = (_labelled_points(x, body) for x in (batch, batch._replace(**constant)))
-        answers = {
-            "metrics": _predicted_points(predict(np.asarray(batch.image))),
-            "mean_pose": baseline,
-        }
+        prediction = predict(np.asarray(batch.image))
+        answers = {"metrics": _predicted_points(prediction), "mean_pose": baseline}
+        if refine:
+            answers["refined"] = _predicted_points(refine(prediction))
         for part, points in answers.items():
             for name, values in protocol.score(
                 *(Points(*jax.device_get(x)) for x in (points, true))

@@ -10,7 +10,7 @@ import numpy as np
 import tensorboardX
 from rich import progress
 
-from hmr_jax import runs
+from hmr_jax import files
 
 _SECONDS_BETWEEN_LINES = 30
 
@@ -22,7 +22,8 @@ class Logs:
         path = workdir / "metrics.jsonl"
         lines = path.read_text().splitlines(keepends=True) if path.exists() else []
         whole = (line for line in lines if line.endswith("\n"))
-        runs.write_text(path, "".join(line for line in whole if json.loads(line)["step"] <= step))
+        kept = "".join(line for line in whole if json.loads(line)["step"] <= step)
+        files.write_bytes(path, kept.encode())
         self._file = path.open("a", buffering=1)
         self._board = tensorboardX.SummaryWriter(str(workdir), purge_step=step + 1)
         self._bar = progress.Progress(

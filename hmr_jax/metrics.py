@@ -39,6 +39,10 @@ def auc(millimetres: Float[np.ndarray, "b n"]) -> Float[np.ndarray, " b"]:
 def pck_2d(
     predicted: Float[np.ndarray, "b 12 2"], true: Float[np.ndarray, "b 12 2"]
 ) -> Float[np.ndarray, " b"]:
-    """The share of `joints.LIMBS` within 0.2 of the distance from right hip to left shoulder."""
-    torso = distances(true[:, _TORSO[0]], true[:, _TORSO[1]])
-    return np.mean(distances(predicted, true) <= 0.2 * torso[:, None], axis=-1)
+    """The share of `joints.LIMBS` within 0.2 of the true `torso`."""
+    return np.mean(distances(predicted, true) <= 0.2 * torso(true)[:, None], axis=-1)
+
+
+def torso(limbs: Float[np.ndarray, "b 12 2"]) -> Float[np.ndarray, " b"]:
+    """The distance from right hip to left shoulder."""
+    return distances(limbs[:, _TORSO[0]], limbs[:, _TORSO[1]])

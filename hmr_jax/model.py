@@ -1,8 +1,10 @@
 """A method with its body: builds, initialises and runs the network that a config describes."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -25,7 +27,11 @@ Variables = dict[str, Any]
 METHODS: dict[str, Callable[[Config], Method]] = {
     "danet": lambda fields: danet_jax.DaNet(danet_jax.Settings(**fields)),
 }
-_PRECISIONS = {"float32": jnp.float32, "bfloat16": jnp.bfloat16}
+_PRECISIONS = {
+    "float32": Layers(),
+    "mixed": Layers(product_dtype=jnp.bfloat16),
+    "bfloat16": Layers(dtype=jnp.bfloat16, product_dtype=jnp.bfloat16),
+}
 
 
 def choose(kind: str, name: str, options: Mapping[str, Any]) -> Any:
@@ -35,47 +41,79 @@ def choose(kind: str, name: str, options: Mapping[str, Any]) -> Any:
     return options[name]
 
 
+def load_body(path: str | Path) -> smpl_jax.Body:
+    """The open body, or an SMPL file with the charts and keypoints that it lacks borrowed."""
+    body = smpl_jax.load()
+    return transfer.complete(smpl_jax.load(path), donor=body) if path else body
+
+
+class Constants(NamedTuple):
+    """The arrays that a network needs and that no run or model file stores."""
+
+    body: smpl_jax.Body
+    frozen: Variables
+
+
 class Model:
-    """Everything about a network but its variables."""
+    """Everything about a network but its variables.
+
+    Attributes:
+        constants: On every device.
+        fingerprints: Hashes of the constants, which stored variables must have been trained with.
+    """
 
     def __init__(self, config: Config) -> None:
         self.method: Method = choose("method", config["method"], METHODS)(config["model"])
-        self.body = smpl_jax.load()
-        if config["body"]:
-            self.body = transfer.complete(smpl_jax.load(config["body"]), donor=self.body)
-        self._dtype = choose("precision", config["precision"], _PRECISIONS)
+        self.body = load_body(config["body"])
+        self._layers = choose("precision", config["precision"], _PRECISIONS)
+        frozen, frozen_hash = pretrained.load_frozen(
+            w for w in self.method.pretrained() if w.frozen
+        )
+        self.constants: Constants = devices.replicate(Constants(self.body, frozen))
+        self.fingerprints = {"body_fingerprint": self.body.fingerprint}
+        if frozen:
+            self.fingerprints["trunk_sha256"] = frozen_hash
 
     @property
     def sizes(self) -> tuple[int, int]:
         """The sides of an example's image and UVI map."""
         return self.method.image_size, self.method.map_size
 
+    def check_fingerprints(self, stored: Config, source: str | Path) -> None:
+        """Refuse variables that were trained with another body or frozen trunk."""
+        if stored["body_fingerprint"] != self.body.fingerprint:
+            raise smpl_jax.InputError(
+                f"{source} was trained with another body than {self.body.name} now is. Restore it."
+            )
+        if (wanted := stored.get("trunk_sha256")) != self.fingerprints.get("trunk_sha256"):
+            trunks = ", ".join(w.source for w in self.method.pretrained() if w.frozen)
+            raise smpl_jax.InputError(
+                f"{trunks} is not the trunk that {source} was trained on: it has changed or is "
+                f"damaged. Fetch the model.safetensors whose SHA-256 is {wanted}."
+            )
+
     def network(self, train: bool) -> nn.Module:
         """The module, for use inside `devices.parallel` when it trains."""
-        return self.method.network(Layers(train, self._dtype, devices.AXIS if train else None))
+        axis = devices.AXIS if train else None
+        return self.method.network(dataclasses.replace(self._layers, train=train, axis_name=axis))
 
     def initialize(self, seed: int) -> Variables:
         """Random variables, overwritten by the method's pretrained ones."""
         images = jax.ShapeDtypeStruct((1, self.sizes[0], self.sizes[0], 3), np.uint8)
         variables = self.network(train=False).lazy_init(jax.random.key(seed), images)
-        return functools.reduce(
-            pretrained.load, self.method.pretrained(), jax.device_get(variables)
-        )
+        published = (weights for weights in self.method.pretrained() if not weights.frozen)
+        return functools.reduce(pretrained.load, published, jax.device_get(variables))
 
     def predict(self, variables: Variables, images: np.ndarray, batch_size: int) -> Prediction:
         """Run replicated variables on up to `batch_size` images, always compiled for that many."""
         padded = np.pad(images, [(0, batch_size - len(images)), (0, 0), (0, 0), (0, 0)])
-        prediction = self._predict(variables, devices.shard(padded), self.replicated_body)
+        prediction = self._predict(variables, devices.shard(padded), self.constants)
         return jax.tree.map(lambda x: x[: len(images)], devices.unshard(prediction))
 
     @functools.cached_property
-    def replicated_body(self) -> smpl_jax.Body:
-        """The body on every device."""
-        return devices.replicate(self.body)
-
-    @functools.cached_property
     def _predict(self) -> Callable[..., Prediction]:
-        def predict(variables: Variables, images: jax.Array, body: smpl_jax.Body) -> Prediction:
-            return self.method.predict(self.network(train=False).apply(variables, images), body)
+        def predict(variables: Variables, images: jax.Array, constants: Constants) -> Prediction:
+            outputs = self.network(False).apply(variables | {"frozen": constants.frozen}, images)
+            return self.method.predict(outputs, constants.body)
 
         return devices.parallel(predict)

@@ -5,22 +5,25 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hmr_core.example import AnyArray
 from hmr_core.prediction import Prediction
 from smpl_jax import Body, cameras, parts, render
 
-_TILE, _MOST_COLUMNS = 192, 8
+_TILE, _COLUMNS = 192, 8
 
 
-def sheet(images: np.ndarray, prediction: Prediction, body: Body) -> np.ndarray:
+def sheet(images: AnyArray, prediction: Prediction, body: Body, most: int = _COLUMNS) -> np.ndarray:
     """RGB bytes. Rows: the crops, their UVI maps if any, the overlays, and views from the side."""
-    images, shown = jax.tree.map(lambda x: x[:_MOST_COLUMNS], (images, prediction))
+    images, shown = jax.tree.map(lambda x: np.asarray(x[:most]), (images, prediction))
     photos = _enlarge(images, cv2.INTER_LINEAR) / np.float32(255)
     rows = [photos, *_draw_meshes(photos, shown.vertices, shown.camera, body.faces)]
     if shown.uvi is not None:
         colors = np.asarray(shown.uvi)[..., [2, 0, 1]] / [parts.NUM_PARTS, 1, 1]
         rows.insert(1, _enlarge(colors, cv2.INTER_NEAREST))
-    tiles = np.vstack([np.hstack(list(np.asarray(row))) for row in rows])
-    return np.round(255 * np.nan_to_num(tiles).clip(0, 1)).astype(np.uint8)
+    tiles = np.round(255 * np.nan_to_num(np.hstack(rows)).clip(0, 1)).astype(np.uint8)
+    columns = min(len(tiles), _COLUMNS)
+    tiles = np.pad(tiles, [(0, -len(tiles) % columns), (0, 0), (0, 0), (0, 0)])
+    return np.vstack([np.hstack(list(band)) for band in np.split(tiles, len(tiles) // columns)])
 
 
 @jax.jit

@@ -4,19 +4,19 @@ import contextlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import filelock
 from flax import traverse_util
 
+from hmr_jax import files
 from hmr_jax.model import Config
-from smpl_jax import Body, InputError
+from smpl_jax import InputError
 
 FORMAT_VERSION = 1
 
-# These may change when a run resumes. The body may move, since its fingerprint is compared.
-_FREE_FIELDS = ("max_steps", "log_every", "checkpoint_every", "protocol", "description")
-_FREE_PATHS = ("body", "data.root")
+# These may change when a run resumes. Files may move: those that still matter have fingerprints.
+_FREE_FIELDS = ("max_steps", "log_every", "checkpoint_every", "protocol", "refine", "description")
+_FREE_PATHS = ("body", "data.root", "model.trunk_weights")
 
 
 def read_config(workdir: Path) -> Config:
@@ -33,28 +33,15 @@ def read_config(workdir: Path) -> Config:
     return config
 
 
-def write_config(workdir: Path, config: Config, body: Body, resuming: bool) -> None:
+def write_config(workdir: Path, config: Config, fingerprints: Config, resuming: bool) -> None:
     """Record the config. A run that resumes must not change what it is training."""
-    stamped = {**config, "format_version": FORMAT_VERSION, "body_fingerprint": body.fingerprint}
+    stamped = {**config, "format_version": FORMAT_VERSION, **fingerprints}
     if resuming and (changes := _changes(read_config(workdir), json.loads(json.dumps(stamped)))):
         raise InputError(
             f"{workdir} was trained with another config: {'; '.join(changes)}. "
             "Restore those fields, or choose another --workdir."
         )
-    write_json(workdir / "config.json", stamped)
-
-
-def write_json(path: Path, value: Any) -> None:
-    """Write indented JSON."""
-    write_text(path, json.dumps(value, indent=2) + "\n")
-
-
-def write_text(path: Path, text: str) -> None:
-    """Replace a file in one step, so that a crash leaves the old one or the new."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.incomplete")
-    scratch.write_text(text)
-    scratch.replace(path)
+    files.write_json(workdir / "config.json", stamped)
 
 
 @contextlib.contextmanager

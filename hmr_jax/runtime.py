@@ -6,7 +6,8 @@ import os
 import platform
 from pathlib import Path
 
-# XLA's YNN library is slower than its Eigen code for the gradients of convolutions.
+# XLA's YNN library is slower than its Eigen code for the gradients of convolutions, but only it
+# multiplies in bfloat16.
 _YNN_FLAG = "--xla_cpu_experimental_ynn_fusion_type"
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4
 
@@ -23,7 +24,7 @@ def configure() -> None:
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if _YNN_FLAG not in (flags := os.environ.get("XLA_FLAGS", "")):
-        os.environ["XLA_FLAGS"] = f"{flags} {_YNN_FLAG}=LIBRARY_FUSION_TYPE_REDUCE".strip()
+        os.environ["XLA_FLAGS"] = f"{flags} {_YNN_FLAG}=REDUCE,INDIVIDUAL_DOT".strip()
     gc.set_threshold(50_000)  # Tracing makes millions of objects, and almost no garbage.
     if platform.libc_ver()[0] == "glibc":
         # Keep freed memory: otherwise every step maps and zeroes its temporaries afresh.

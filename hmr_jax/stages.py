@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import optax
 
+from hmr_jax import devices
 from hmr_jax.model import Config, choose
 from smpl_jax import InputError
 
@@ -22,6 +23,9 @@ class Stage:
         schedule: "cosine", or "constant" until the rate drops to a tenth at `drop_at`.
         ramp: Steps over which the rate first rises from a hundredth.
         clip_norm: The largest norm of the gradient; 0 for no limit.
+        inputs: What the network is given: "images"; "labels", made as imperfect as its own
+            estimates; or "poses", the same from bodies alone, which are remixed into new ones.
+        batch_size: The config's, unless the stage has its own.
     """
 
     name: str
@@ -30,11 +34,13 @@ class Stage:
     data: str
     losses: Mapping[str, float]
     learning_rate: float
+    batch_size: int
     trains: tuple[str, ...] = ()
     schedule: str = "constant"
     drop_at: int = 0
     ramp: int = 0
     clip_norm: float = 0.0
+    inputs: str = "images"
 
     def learning_rates(self) -> optax.Schedule:
         """The rate at each of the stage's steps."""
@@ -57,10 +63,12 @@ def plan(config: Config) -> list[Stage]:
     """The stages of `config.stage_order` that have steps to take before `max_steps`."""
     stages, start, last_step = [], 0, config["max_steps"]
     for name in config["stage_order"]:
-        fields = choose("stage", name, config["stages"])
+        fields = {"batch_size": config["batch_size"]} | choose("stage", name, config["stages"])
         stop = last_step if name == config["stage_order"][-1] else start + fields["steps"]
         stages.append(Stage(name, range(start, min(stop, last_step)), **fields))
         stages[-1].learning_rates()  # A mistyped schedule must not wait for its stage to come.
+        choose("stage input", stages[-1].inputs, dict.fromkeys(("images", "labels", "poses")))
+        devices.check_batch_size(stages[-1].batch_size)
         if not any(stages[-1].losses.values()):
             raise InputError(f"Stage {name} has no loss. Give one of its losses a weight.")
         start = stop

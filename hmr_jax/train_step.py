@@ -10,9 +10,8 @@ import optax
 
 from hmr_core.example import Example
 from hmr_jax import devices
-from hmr_jax.model import Model, Variables, choose
+from hmr_jax.model import Constants, Model, Variables, choose
 from hmr_jax.stages import Stage
-from smpl_jax import Body
 
 Metrics = dict[str, jax.Array]
 
@@ -34,11 +33,12 @@ def begin_stage(stage: Stage, variables: Variables) -> TrainState:
 
 def make_step(
     model: Model, stage: Stage, seed: int
-) -> Callable[[TrainState, Example, Body], tuple[TrainState, Metrics]]:
-    """A step on a replicated state and body, and a sharded batch."""
+) -> Callable[[TrainState, Example, Constants], tuple[TrainState, Metrics]]:
+    """A step on a replicated state and constants, and a sharded batch."""
     network, optimizer = model.network(train=True), stage.optimizer()
 
-    def step(state: TrainState, batch: Example, body: Body) -> tuple[TrainState, Metrics]:
+    def step(state: TrainState, batch: Example, constants: Constants) -> tuple[TrainState, Metrics]:
+        body, frozen = constants
         params, stats = state.variables["params"], state.variables["batch_stats"]
         # Keys belong to examples, so the number of devices changes nothing.
         key = jax.random.fold_in(jax.random.key(seed), state.step)
@@ -46,9 +46,19 @@ def make_step(
             key, devices.places_in_batch(len(batch.image))
         )
 
+        inputs = batch.image
+        if stage.inputs != "images":
+            # An example without a body has nothing to rehearse, so none of its labels may count.
+            known = batch.has_body[:, None]
+            batch = batch._replace(
+                has_keypoints_2d=batch.has_keypoints_2d & known,
+                has_keypoints_3d=batch.has_keypoints_3d & known,
+            )
+            inputs = model.method.rehearse(batch, body, keys)
+
         def objective(trained: Any) -> tuple[jax.Array, tuple[Metrics, Any]]:
-            variables = {"params": params | trained, "batch_stats": stats}
-            outputs, updated = network.apply(variables, batch.image, keys, mutable="batch_stats")
+            variables = {"params": params | trained, "batch_stats": stats, "frozen": frozen}
+            outputs, updated = network.apply(variables, inputs, keys, mutable="batch_stats")
             losses = model.method.losses(outputs, batch, body)
             terms = {
                 name: jnp.mean(choose("loss", name, losses))

@@ -38,7 +38,7 @@ def train(
     """
     with runs.exclusive(workdir):
         saved = Checkpoints(workdir)
-        runs.write_config(workdir, config, model.body, resuming=saved.step > 0)
+        runs.write_config(workdir, config, model.fingerprints, resuming=saved.step > 0)
         if saved.step >= config["max_steps"]:
             _LOG.info("%s has finished. Raise --config.max_steps to continue it.", workdir)
             return
@@ -77,7 +77,7 @@ class _Loop:
 
         unread: collections.deque[tuple[int, Metrics]] = collections.deque()
         for before, batch in zip(steps, batches(stage, steps), strict=True):
-            state, metrics = take_step(state, devices.shard(batch), self.model.replicated_body)
+            state, metrics = take_step(state, devices.shard(batch), self.model.constants)
             step, stopping = before + 1, self.stop.is_set()
             showing = (
                 step % self.config["checkpoint_every"] == 0 or step == self.config["max_steps"]

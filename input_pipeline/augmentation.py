@@ -1,6 +1,7 @@
 """Cuts the network's crop from a stored example, moving the image and every label together."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -9,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from hmr_core import crops
 from hmr_core.example import Example
+from input_pipeline.encoding import decode_images
 from smpl_jax import joints, parts
 
 CONTEXT = 1.4
@@ -31,6 +33,8 @@ class Augmentation:
         flip: A probability.
         occlusion: The probability that a rectangle hides part of the crop. Labels still describe
             what is behind it.
+        truncation: The probability that the person is cut off between chest and ankles, by the
+            photo's edge or by something in front, and that the crop holds only what is left.
     """
 
     rotation: float = 0.0
@@ -39,6 +43,7 @@ class Augmentation:
     color: float = 0.0
     flip: float = 0.0
     occlusion: float = 0.0
+    truncation: float = 0.0
 
 
 class View(NamedTuple):
@@ -61,6 +66,8 @@ def augment(
         zoom=CONTEXT / (1 + amounts.scale * scale),
         shift=(2 * amounts.shift * x, 2 * amounts.shift * y),
     )
+    if amounts.truncation and rng.random() < amounts.truncation:
+        stored = _truncate(stored, rng)
     example = reframe(stored, view, image_size, map_size)
     image = cv2.transform(np.asarray(example.image), np.diag(1 + amounts.color * np.array(gains)))
     if rng.random() < amounts.occlusion:
@@ -68,6 +75,13 @@ def augment(
     corner, side = stored.box[:2], stored.box[2:]
     box = np.concatenate([corner + (side - side / CONTEXT) / 2, side / CONTEXT])
     return example._replace(image=image, box=box)
+
+
+def augment_stored(
+    encoded: Example, seed: Sequence[int], amounts: Augmentation, sizes: tuple[int, int]
+) -> Example:
+    """`augment` for an example whose pictures are still encoded."""
+    return augment(decode_images(encoded), amounts, np.random.default_rng(seed), *sizes)
 
 
 def reframe(example: Example, view: View, image_size: int, map_size: int) -> Example:
@@ -112,8 +126,33 @@ def _mirror(example: Example) -> Example:
     )
 
 
+def _truncate(stored: Example, rng: np.random.Generator) -> Example:
+    """The stored example that the upper part of this one would have been."""
+    points = np.asarray(stored.keypoints_2d[stored.has_keypoints_2d])
+    if not len(points):
+        return stored
+    top, height = points[:, 1].min(), np.ptp(points[:, 1])
+    cut = top + height * rng.uniform(0.35, 0.85)
+    sides = points[points[:, 1] <= cut, 0]
+    corners = np.array([(sides.min(), top), (sides.max(), cut)])
+    corners += height * np.array([(-0.05, -0.03), (0.05, 0)])
+    *corner, side, _ = crops.square_box(corners, crops.MARGIN * CONTEXT)
+    if not 0.4 < side < 2:
+        return stored
+
+    image = np.array(stored.image)
+    below = image[int(np.clip((cut + 1) / 2 * len(image), 0, len(image) - 1)) :]
+    below[:] = _blotches(*below.shape[:2], rng) if rng.random() < 0.5 else 0
+    shift = -(2 * np.array(corner) + side) / side
+    view = View(zoom=2 / side, shift=(shift[0], shift[1]))
+    return reframe(stored._replace(image=image), view, len(image), len(stored.uvi))
+
+
 def _occlude(image: np.ndarray, rng: np.random.Generator) -> None:
     height, width = np.ceil(len(image) * rng.uniform(0.1, 0.4, 2)).astype(int)
     top, left = rng.integers(0, len(image) - np.array([height, width]) + 1)
-    blotches = rng.integers(0, 256, (*rng.integers(1, 5, 2), 3), np.uint8)
-    image[top : top + height, left : left + width] = cv2.resize(blotches, (width, height))
+    image[top : top + height, left : left + width] = _blotches(height, width, rng)
+
+
+def _blotches(height: int, width: int, rng: np.random.Generator) -> np.ndarray:
+    return cv2.resize(rng.integers(0, 256, (*rng.integers(1, 5, 2), 3), np.uint8), (width, height))

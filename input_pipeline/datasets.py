@@ -7,12 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import cv2
-import numpy as np
 import rich.progress
 from rich.console import Console
 
 from hmr_core.example import Example, unlabelled
+from input_pipeline.encoding import ENCODINGS, encode_images
 from input_pipeline.offline_tensorflow import tf, tfds
 from smpl_jax import Body, InputError
 
@@ -23,12 +22,11 @@ Named = tuple[str, Example]
 Split = Sequence[bytes]
 """Serialised examples, for `parse`."""
 
-_ENCODINGS = {"image": "jpeg", "uvi": "png"}
 FEATURES = tfds.features.FeaturesDict(
     {"name": tfds.features.Text()}
     | {
-        field: tfds.features.Image(encoding_format=_ENCODINGS[field])
-        if field in _ENCODINGS
+        field: tfds.features.Image(encoding_format=ENCODINGS[field])
+        if field in ENCODINGS
         else tfds.features.Tensor(shape=blank.shape, dtype=blank.dtype.type)
         for field, blank in unlabelled()._asdict().items()
     }
@@ -82,10 +80,7 @@ class ExampleBuilder(tfds.core.GeneratorBasedBuilder):
         for row, (name, example) in enumerate(
             rich.progress.track(examples, title, count, console=console)
         ):
-            record = {"name": name, **example._asdict()}
-            for field, encoding in _ENCODINGS.items():
-                record[field] = _encode(record[field], encoding)
-            yield row, record
+            yield row, {"name": name, **encode_images(example)._asdict()}
 
 
 class Dataset:
@@ -132,7 +127,7 @@ def parse(records: Any) -> Example:
     stored = {"f": tf.float32, "b": tf.int64}
     spec = {
         field: tf.io.FixedLenFeature([], tf.string)
-        if field in _ENCODINGS
+        if field in ENCODINGS
         else tf.io.FixedLenFeature(blank.shape, stored[blank.dtype.kind])
         for field, blank in blanks.items()
     }
@@ -142,14 +137,6 @@ def parse(records: Any) -> Example:
     )
 
 
-def decode_images(example: Example) -> Example:
-    """Finish one example from `parse`."""
-    return example._replace(image=_decode(example.image), uvi=_decode(example.uvi))
-
-
-def _decode(content: Any) -> Any:
-    return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB)
-
-
-def _encode(rgb: np.ndarray, encoding: str) -> bytes:
-    return cv2.imencode(f".{encoding}", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()
+def parse_names(records: Any) -> Any:
+    """The names in a batch of serialised examples."""
+    return tf.io.parse_example(records, {"name": tf.io.FixedLenFeature([], tf.string)})["name"]

@@ -12,7 +12,14 @@ from hmr_core.example import Example, unlabelled
 from input_pipeline.augmentation import CONTEXT
 from smpl_jax import InputError, joints
 
+_ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".heif")
 _LARGEST_SIDE = 320  # Just over the 224 pixels of the paper's crops, with their context.
+
+
+def find_photos(folder: Path) -> list[Path]:
+    """The photos below a folder, by their endings. Hidden files are not photos."""
+    found = (path for path in folder.rglob("[!.]*") if path.suffix.lower() in _ENDINGS)
+    return sorted(path for path in found if not path.is_dir())
 
 
 def read_photo(path: Path) -> np.ndarray:
@@ -20,7 +27,9 @@ def read_photo(path: Path) -> np.ndarray:
     content = np.fromfile(path, np.uint8) if path.is_file() else np.zeros(0, np.uint8)
     image = cv2.imdecode(content, cv2.IMREAD_COLOR_RGB) if content.size else None
     if image is None:
-        raise InputError(f"{path} is missing, cut off or not a picture. Download it again.")
+        raise InputError(
+            f"{path} is missing, cut off or not a picture. Get it again, or save it as JPEG or PNG."
+        )
     return image
 
 

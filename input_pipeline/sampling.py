@@ -5,10 +5,26 @@ number of hosts.
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
+
+from smpl_jax import InputError
+
+
+def parse_mix(text: str) -> dict[str, float]:
+    """The weights in `NAME=WEIGHT,...`. A name alone has weight 1."""
+    entries = [entry.partition("=") for entry in text.split(",")]
+    try:
+        mix = {name.strip(): float(weight or 1) for name, _, weight in entries}
+    except ValueError:
+        mix = {}
+    valid = len(mix) == len(entries) and all(n and 0 <= w < math.inf for n, w in mix.items())
+    if not valid or not any(mix.values()):
+        raise InputError(f"Cannot read the data mix {text!r}. Write it like generated=2,lsp=1.")
+    return {name: weight for name, weight in mix.items() if weight}
 
 
 class Sampler:
@@ -31,6 +47,10 @@ class Sampler:
                 epoch, place = divmod(draw, self._sizes[dataset])
                 chosen.append((dataset, int(self._order(dataset, epoch)[place])))
         return chosen
+
+    def seeds(self, step: int) -> list[tuple[int, ...]]:
+        """The seed for augmenting each of those examples."""
+        return [(self._seed, step, place) for place in range(self._batch_size)]
 
     def _drawn(self, step: int) -> list[int]:
         """How many examples each dataset has given before this step."""

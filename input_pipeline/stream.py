@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from hmr_core.example import Example, stack, unlabelled
-from input_pipeline.augmentation import Augmentation, augment
-from input_pipeline.datasets import Split, decode_images, parse
+from input_pipeline.augmentation import Augmentation, augment_stored
+from input_pipeline.datasets import Split, parse, parse_names
 from input_pipeline.offline_tensorflow import tf
 from input_pipeline.sampling import Sampler
 
@@ -33,12 +33,12 @@ def training_batches(
     """
     splits, weights = zip(*mix, strict=True)
     sampler = Sampler([len(split) for split in splits], weights, batch_size, seed)
-    places = range(batch_size)[host * batch_size // hosts : (host + 1) * batch_size // hosts]
+    places = slice(host * batch_size // hosts, (host + 1) * batch_size // hosts)
 
     def read(step: int) -> tuple[list[bytes], list[tuple[int, ...]]]:
-        chosen = sampler.batch(int(step))[places.start : places.stop]
+        chosen = sampler.batch(int(step))[places]
         records = [splits[dataset][row] for dataset, row in chosen]
-        return records, [(seed, step, place) for place in places]
+        return records, sampler.seeds(step)[places]
 
     return _batches(steps, read, sizes, augmentation)
 
@@ -51,6 +51,14 @@ def evaluation_batches(split: Split, batch_size: int, sizes: tuple[int, int]) ->
         return [split[row] for row in rows], [(0, 0, 0)] * len(rows)
 
     return _batches(range(0, len(split), batch_size), read, sizes, Augmentation())
+
+
+def stored_batches(split: Split, batch_size: int) -> Iterator[tuple[list[str], Example]]:
+    """Every example once, with its name and as it is stored: its images are still encoded."""
+    for start in range(0, len(split), batch_size):
+        records = [split[row] for row in range(start, min(start + batch_size, len(split)))]
+        names = [name.decode() for name in parse_names(records).numpy()]
+        yield names, Example(*(field.numpy() for field in parse(records)))
 
 
 def _batches(
@@ -69,7 +77,7 @@ def _batches(
 
     def crop(seeds: np.ndarray, *fields: np.ndarray) -> Example:
         return stack(
-            augment(decode_images(Example(*row)), augmentation, np.random.default_rng(seed), *sizes)
+            augment_stored(Example(*row), seed, augmentation, sizes)
             for seed, *row in zip(seeds, *fields, strict=True)
         )
 

@@ -8,7 +8,9 @@ from hmr_core.losses import true_mesh
 from input_pipeline.augmentation import Augmentation, augment
 from smpl_jax import cameras, raster, render
 
-EVERYTHING = Augmentation(rotation=60, scale=0.25, shift=0.1, color=0.3, flip=0.5, occlusion=0.5)
+EVERYTHING = Augmentation(
+    rotation=60, scale=0.25, shift=0.1, color=0.3, flip=0.5, occlusion=0.5, truncation=0.5
+)
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +48,21 @@ def test_rendering_the_augmented_parameters_gives_the_augmented_labels(people, d
     assert not augmented.uvi[ours == 0].any()
     bright = augmented.image[..., 0] > augmented.image[..., 0].max((1, 2), keepdims=True) / 2
     assert np.sum(bright & (theirs > 0)) > 0.93 * np.sum(bright | (theirs > 0))
+
+
+def test_truncation_zooms_in_on_the_upper_body_and_takes_the_labels_along(people, draw):
+    stored, rng = draw(stack(people), 448), np.random.default_rng(0)
+    rows = [jax.tree.map(lambda x, row=row: x[row], stored) for row in range(len(people))]
+    plain, cut = (
+        stack([augment(example, Augmentation(truncation=share), rng, 64, 64) for example in rows])
+        for share in (0, 1)
+    )
+    rendered = draw(cut, 64)
+    np.testing.assert_allclose(cut.keypoints_2d, rendered.keypoints_2d, atol=1e-4)
+    assert np.mean(cut.uvi[..., 2] == rendered.uvi[..., 2]) > 0.97
+    assert np.median(cut.camera[:, 0] / plain.camera[:, 0]) > 1.2
+    assert np.median(cut.keypoints_2d[..., 1].max(axis=1)) > 1
+    assert cut.keypoints_2d[..., 1].min() > -1
 
 
 def test_colour_and_occlusion_change_only_the_image(people):

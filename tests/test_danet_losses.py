@@ -31,6 +31,8 @@ def perfect(people, body):
     in_crop, marks = (
         smpl_jax.cameras.weak_perspective(p, batch.camera) for p in (joints, keypoints)
     )
+    in_crop = np.array(in_crop)
+    in_crop[:, [1, 2]] = marks[:, [3, 2]]  # Heatmaps find the hips where people label them.
     batch = batch._replace(keypoints_2d=marks, keypoints_3d=keypoints + 5)
 
     windows = roi.Windows(np.zeros((3, 24, 2)), np.tile([0.0, 1], (3, 24, 1)))
@@ -62,7 +64,7 @@ def test_the_truth_costs_nothing_and_another_person_costs_something(perfect, bod
 
 
 def test_orthogonality_is_the_mean_squared_entry(perfect, body):
-    batch, (estimates, parameters) = perfect
+    batch, (estimates, parameters, _) = perfect
     doubled = Outputs(estimates, parameters._replace(matrices=2 * parameters.matrices))
     assert all_losses(doubled, batch, body)["orthogonality"] == pytest.approx([3] * 3, abs=1e-4)
 

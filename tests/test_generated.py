@@ -26,10 +26,10 @@ def test_a_person_depends_only_on_seed_and_number(people, body):
 
 def test_backgrounds_come_from_a_users_photos(tmp_path):
     with pytest.raises(InputError, match="holds no photos"):
-        backgrounds.find_photos(str(tmp_path))
+        backgrounds.find(str(tmp_path))
     cv2.imwrite(str(tmp_path / "wall.PNG"), np.full((40, 60, 3), (0, 0, 200), np.uint8))
     (tmp_path / "._wall.PNG").write_bytes(b"left by a file manager")
-    photos = backgrounds.find_photos(str(tmp_path))
+    photos = backgrounds.find(str(tmp_path))
     assert len(photos) == 1
     assert backgrounds.background(photos, 16, np.random.default_rng(0))[8, 8].tolist() == [
         200,

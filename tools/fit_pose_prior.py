@@ -5,6 +5,7 @@ python -m tools.fit_pose_prior CLIPS... --out prior.npz [--hold-out '05_*' ...]
 
 import argparse
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,7 @@ def main() -> None:
 
     paths = [path for clip in args.clips for path in (sorted(clip.rglob("*.bvh")) or [clip])]
     held_out = [path for path in paths if any(map(path.match, args.hold_out))]
-    poses = _poses([path for path in paths if path not in held_out])
+    poses = distinct_poses([path for path in paths if path not in held_out])
     mixture = GaussianMixture(args.components, reg_covar=1e-3, random_state=0).fit(poses)
     np.savez_compressed(
         args.out,
@@ -41,14 +42,14 @@ def main() -> None:
     )
     print(f"Wrote {args.out}: {len(poses)} poses from {len(paths) - len(held_out)} clips")
     if held_out:
-        unseen, single = _poses(held_out), GaussianMixture(1, reg_covar=1e-3).fit(poses)
+        unseen, single = distinct_poses(held_out), GaussianMixture(1, reg_covar=1e-3).fit(poses)
         print(
             f"Log-likelihood on {len(held_out)} held-out clips: {mixture.score(unseen):.1f} "
             f"(one Gaussian: {single.score(unseen):.1f})"
         )
 
 
-def _poses(paths: list[Path]) -> np.ndarray:
+def distinct_poses(paths: Sequence[Path]) -> np.ndarray:
     """The distinct poses of the clips and their mirror images, as rows of 72."""
     rest = np.asarray(smpl_jax.load().joint_basis[0])
     kept = []

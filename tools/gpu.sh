@@ -3,19 +3,41 @@
 # network. Each piece ends within ten minutes.
 #
 #   tools/gpu.sh vendor             beforehand, with a network: fills build/vendor, to copy over
+#   tools/gpu.sh pack DATA PHOTOS   beforehand: the trunk, the fitted datasets in DATA and the
+#                                   backgrounds in PHOTOS, as 25 MB pieces in build/pieces
+#   tools/gpu.sh unpack             once every piece has been copied over
 #   tools/gpu.sh test
 #   tools/gpu.sh benchmark
-#   tools/gpu.sh train RUN [FLAGS]  saves after nine minutes; the same command resumes
+#   tools/gpu.sh train RUN [FLAGS]  the shipped weights' recipe; saves after nine minutes, and
+#                                   the same command resumes
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export PYTHONPATH="$PWD:$PWD/build/vendor" XLA_PYTHON_CLIENT_PREALLOCATE=false
+inputs=build/inputs
+
+pack() {
+  rm -rf $inputs build/pieces
+  mkdir -p build/pieces
+  for dataset in "$1"/*fitted; do
+    python3 -m tools.pack_dataset "$dataset" "$inputs/$(basename "$dataset").npz"
+  done
+  cp -r "$2" $inputs/backgrounds
+  cp "$(python3 -c 'import huggingface_hub as hub
+print(hub.hf_hub_download("facebook/dinov2-small", "model.safetensors"))')" $inputs/trunk.safetensors
+  tar -c $inputs | split -b 25m - build/pieces/
+}
 
 case "${1:-}" in
   vendor) python3 -m pip install --no-deps --upgrade --target build/vendor \
     -c requirements.txt ml-collections tensorboardX smplx==0.1.28 ;;
-  test) python3 -m pytest -n 4 -m "not slow" -k "not imagenet" ;;
-  benchmark) python3 benchmarks/smpl.py ;;
+  pack) pack "$2" "$3" ;;
+  unpack) cat build/pieces/* | tar -x ;;
+  test) HMR_JAX_TEST_TRUNK=$inputs/trunk.safetensors \
+    python3 -m pytest -n 4 -m "not slow" -k "not imagenet and not transformers" ;;
+  benchmark) python3 benchmarks/smpl.py && python3 benchmarks/fitting.py ;;
   train) timeout --preserve-status 540 python3 -m tools.train_in_memory \
-    --config=configs/danet.py --workdir="$2" "${@:3}" ;;
-  *) sed -n '2,8s/^# \?//p' "$0"; exit 2 ;;
+    --config=configs/danet.py:photos --workdir="$2" --config.data.root=$inputs \
+    --config.model.trunk_weights=$inputs/trunk.safetensors \
+    --config.data.generated.backgrounds=$inputs/backgrounds "${@:3}" ;;
+  *) sed -n '2,12s/^# \?//p' "$0"; exit 2 ;;
 esac

@@ -1,60 +1,68 @@
-"""Trains on generated people held in memory, for machines that have no TensorFlow.
+"""Trains on datasets held in memory, for machines that have no TensorFlow.
 
 python -m tools.train_in_memory --config=configs/danet.py --workdir=RUN [--config.FIELD=VALUE ...]
+
+People are generated afresh. Any other dataset is NAME.npz in config.data.root, from
+tools/pack_dataset.py.
 """
 
 import argparse
 import contextlib
+import functools
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from hmr_jax import runtime
 
 
 def main() -> None:
-    """Train or resume a run whose only dataset is `generated`."""
+    """Train or resume a run."""
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--config", required=True)
     parser.add_argument("--workdir", type=Path, required=True)
     args, overrides = parser.parse_known_args()
     runtime.configure()
 
-    import numpy as np
-
     from hmr_core.example import Example, stack
     from hmr_jax import config, stages, training
     from hmr_jax.model import Model
-    from input_pipeline.augmentation import Augmentation, augment
-    from input_pipeline.generated import backgrounds, people
-    from input_pipeline.sampling import Sampler
-    from smpl_jax import prior
+    from input_pipeline import poses
+    from input_pipeline.augmentation import Augmentation, augment_stored
+    from input_pipeline.encoding import encode_images
+    from input_pipeline.generated.options import Options
+    from input_pipeline.sampling import Sampler, parse_mix
+    from tools.pack_dataset import unpack
 
     settings = config.load(args.config, overrides).to_dict()
-    if any(stage.data != "generated" for stage in stages.plan(settings)):
-        parser.error("only generated people can be held in memory; set --config.data.mix=generated")
-    model, options, seed = Model(settings), settings["data"]["generated"], settings["seed"]
-    drawn = people.generate(
-        model.body,
-        prior.load(options["prior"]),
-        count=options["count"],
-        size=options["size"],
-        seed=0,
-        backgrounds=backgrounds.find_photos(options["backgrounds"]),
-    )
-    stored, amounts = list(drawn), Augmentation(**settings["augmentation"])
-    sampler = Sampler([len(stored)], [1], settings["batch_size"], seed)
+    model, seed, pool = Model(settings), settings["seed"], ThreadPoolExecutor(os.cpu_count())
+    amounts = Augmentation(**settings["augmentation"])
 
-    def batches(_: stages.Stage | None, steps: range) -> Iterator[Example]:
+    @functools.cache
+    def dataset(name: str) -> list[Example]:
+        if name != "generated":
+            return unpack(Path(settings["data"]["root"], f"{name}.npz"))
+        options = Options(**settings["data"]["generated"])
+        return [encode_images(person) for person in options.generate(model.body, "train")]
+
+    def crop(stored: Example, seed: tuple[int, ...]) -> Example:
+        return augment_stored(stored, seed, amounts, model.sizes)
+
+    def batches(stage: stages.Stage, steps: range) -> Iterator[Example]:
+        mix = [(dataset(name), weight) for name, weight in parse_mix(stage.data).items()]
+        if stage.inputs == "poses":
+            known = [([x.pose for x in stored if x.has_body], weight) for stored, weight in mix]
+            yield from poses.batches(known, model.body, steps, stage.batch_size, amounts, seed)
+            return
+        sampler = Sampler([len(x) for x, _ in mix], [w for _, w in mix], stage.batch_size, seed)
         for step in steps:
-            yield stack(
-                augment(
-                    stored[row], amounts, np.random.default_rng([seed, step, place]), *model.sizes
-                )
-                for place, (_, row) in enumerate(sampler.batch(step))
-            )
+            chosen = [mix[number][0][row] for number, row in sampler.batch(step)]
+            yield stack(pool.map(crop, chosen, sampler.seeds(step)))
 
+    preview = stack(crop(person, (0,)) for person in dataset("generated")[:1]).image
     with contextlib.suppress(KeyboardInterrupt):
-        training.train(settings, model, args.workdir, batches, next(batches(None, range(1))).image)
+        training.train(settings, model, args.workdir, batches, preview)
 
 
 if __name__ == "__main__":

@@ -7,17 +7,15 @@ import cv2
 import numpy as np
 
 from hmr_core import crops
-from input_pipeline.photos import read_photo
+from input_pipeline.photos import find_photos, read_photo
 from smpl_jax import InputError
 
 
-def find_photos(folder: str) -> list[Path]:
+def find(folder: str) -> list[Path]:
     """The photos below a folder; none if no folder is named."""
     if not folder:
         return []
-    endings = (".jpg", ".jpeg", ".png", ".webp")
-    files = (path for path in Path(folder).rglob("[!.]*") if path.suffix.lower() in endings)
-    if not (photos := sorted(files)):
+    if not (photos := find_photos(Path(folder))):
         raise InputError(f"{folder} holds no photos. Check data.generated.backgrounds.")
     return photos
 

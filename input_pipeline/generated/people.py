@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from hmr_core import crops
-from hmr_core.example import Example, pack_uvi, unlabelled
+from hmr_core.example import AnyArray, Example, pack_uvi, unlabelled
 from hmr_core.prediction import rooted_mesh
 from input_pipeline.augmentation import CONTEXT
 from input_pipeline.generated.backgrounds import background
@@ -19,14 +19,17 @@ from input_pipeline.generated.clothing import paint
 from smpl_jax import NUM_BETAS, Body, cameras, joints, prior, raster, render, rotations
 from smpl_jax.precision import matmul
 
+Poses = prior.PosePrior | Float[AnyArray, "count 24 3"]
+"""A prior to draw from, or each person's own pose: upright in the world, facing +z."""
+
 _BATCH = 16
 _KNEES = joints.indices(("left_knee", "right_knee"), joints.SKELETON)
-_FREE_JOINTS = np.array([name.endswith(("hip", "shoulder")) for name in joints.SKELETON])
+_FREE_JOINTS = np.array([n.endswith(("hip", "shoulder", "neck", "head")) for n in joints.SKELETON])
 
 
 def generate(
     body: Body,
-    pose_prior: prior.PosePrior,
+    poses: Poses,
     *,
     count: int,
     size: int,
@@ -34,7 +37,7 @@ def generate(
     backgrounds: Sequence[Path] = (),
 ) -> Iterator[Example]:
     """Stored examples of `size` pixels. Each depends only on the seed and its own number."""
-    draw = functools.partial(_draw_people, body, pose_prior, jax.random.key(seed), size=size)
+    draw = functools.partial(_draw_people, body, poses, jax.random.key(seed), size=size)
     upcoming = draw(0)
     for start in range(0, count, _BATCH):
         # JAX draws the next batch while this one is finished and written.
@@ -57,11 +60,11 @@ def generate(
 
 @functools.partial(jax.jit, static_argnames="size")
 def _draw_people(
-    body: Body, pose_prior: prior.PosePrior, key: PRNGKeyArray, start: int, size: int
+    body: Body, poses: Poses, key: PRNGKeyArray, start: int, size: int
 ) -> dict[str, Array]:
     def draw(number: Array) -> dict[str, Array]:
         keys = jax.random.split(jax.random.fold_in(key, number), 5)
-        pose = _random_pose(pose_prior, keys[0], keys[1])
+        pose = _random_pose(poses, number, keys[0], keys[1])
         betas, light = jnp.split(jax.random.normal(keys[2], (NUM_BETAS + 3,)), [NUM_BETAS])
         betas = betas.clip(-2.5, 2.5)
         nearness, ambient = jax.random.uniform(keys[3], (2,))
@@ -91,13 +94,16 @@ def _draw_people(
 
 
 def _random_pose(
-    pose_prior: prior.PosePrior, prior_key: PRNGKeyArray, noise_key: PRNGKeyArray
+    poses: Poses, number: Array, prior_key: PRNGKeyArray, noise_key: PRNGKeyArray
 ) -> Float[Array, "24 3"]:
-    """A pose from the prior, loosened at the hips and shoulders, in a random camera's axes."""
+    """A person's pose, in a random camera's axes."""
     noise = jax.random.normal(noise_key, (26, 3))
     (heading, elevation, roll), (any_heading, tumbling, tumble) = noise[24:]
-    pose = prior.sample(pose_prior, prior_key) + 0.15 * _FREE_JOINTS[:, None] * noise[:24]
-    pose = pose.at[_KNEES, 0].max(-0.1)  # A Gaussian's tail bends knees backwards.
+    if isinstance(poses, prior.PosePrior):  # Loosened at hips, shoulders and neck.
+        pose = prior.sample(poses, prior_key) + 0.15 * _FREE_JOINTS[:, None] * noise[:24]
+        pose = pose.at[_KNEES, 0].max(-0.1)  # A Gaussian's tail bends knees backwards.
+    else:
+        pose = jnp.asarray(poses)[number]
 
     # As in photos, people face the camera more often than not. One in twenty is tipped over,
     # since motion capture has almost nobody lying down.

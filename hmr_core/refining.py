@@ -1,0 +1,89 @@
+"""Refinement at prediction time: a few fitter steps onto the network's own landmarks and map."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.spatial
+from jaxtyping import Array, Float, Int
+
+from hmr_core.lens import Lens
+from hmr_core.prediction import LANDMARKS, PIVOTS, Prediction, rooted_mesh
+from smpl_jax import Body, InputError, fitting, parts, prior, rotations
+
+_OPTIONS = fitting.Options(steps=5, prior=0.1, shape_prior=0.5, stay=5.0, outlier=3.0, loosen=1.0)
+# The errors to expect, in metres. Landmarks are surest where people label them.
+_LANDMARK_ERROR, _DEPTH_ERROR, _SURFACE_ERROR = 0.015, 0.1, 0.15
+_SURFACE_POINTS, _CHART_CELLS = 48, 16
+
+
+class Knowledge(NamedTuple):
+    """What refinement knows about bodies. `vertex_at` is indexed by part, V and U."""
+
+    body: Body
+    pose_prior: prior.PosePrior
+    vertex_at: Int[Array, "25 cells cells"]
+
+
+def knowledge(body: Body) -> Knowledge:
+    """Find the vertex nearest each cell of each chart."""
+    assert body.charts is not None
+    faces, (face_part, face_uv) = np.asarray(body.faces), jax.tree.leaves(body.charts)
+    cells = (np.stack(np.mgrid[:_CHART_CELLS, :_CHART_CELLS][::-1], axis=-1) + 0.5) / _CHART_CELLS
+    table = np.zeros((parts.NUM_PARTS + 1, _CHART_CELLS, _CHART_CELLS), np.int32)
+    for part in np.unique(face_part):
+        own = np.asarray(face_part) == part
+        nearest = scipy.spatial.KDTree(np.asarray(face_uv)[own].reshape(-1, 2)).query(cells)[1]
+        table[part] = faces[own].ravel()[nearest]
+    return Knowledge(body, prior.load(), jnp.asarray(table))
+
+
+@jax.jit
+def refine(prediction: Prediction, known: Knowledge, lens: Lens | None = None) -> Prediction:
+    """The prediction, with its mesh and camera moved to agree with what the network saw.
+
+    With a `lens`, the result is for that pinhole camera instead of the weak-perspective one.
+    """
+    seen, body = prediction.landmarks, known.body
+    if seen is None or prediction.pose is None or prediction.betas is None:
+        raise InputError("This method finds no landmarks to refine with. Set refine to False.")
+    scale, names = prediction.camera[:, :1, None], LANDMARKS[: seen.positions.shape[1]]
+    doubt = 1 / (seen.confidences[..., None] + 1e-6)
+    on_landmarks = functools.partial(fitting.on_named, body, names, pivots=PIVOTS)
+    targets = [on_landmarks(seen.positions, _LANDMARK_ERROR * scale * doubt)]
+    if prediction.uvi is not None:
+        vertices, positions = _surface_points(prediction.uvi, known.vertex_at)
+        targets.append(fitting.on_vertices(vertices, positions, _SURFACE_ERROR * scale))
+    if lens:
+        targets = [t.through(lens.straighten(t.positions), lens.inverse_focal) for t in targets]
+    if seen.depths is not None:
+        error = np.array([np.inf, np.inf, _DEPTH_ERROR]) * doubt
+        targets.append(on_landmarks(seen.depths[..., None] * np.array([0, 0, 1]), error))
+
+    zeros = jnp.zeros_like(prediction.camera)
+    start = fitting.Fit(prediction.pose, prediction.betas, prediction.camera, zeros, zeros[:, 0])
+    fit = fitting.fit(body, known.pose_prior, targets, start, _OPTIONS)
+    mesh = rooted_mesh(body, rotations.axis_angle_to_matrix(fit.pose), fit.betas)
+    return prediction._replace(
+        vertices=mesh.vertices,
+        keypoints=mesh.keypoints,
+        camera=fit.camera,
+        pose=fit.pose,
+        betas=fit.betas,
+    )
+
+
+def _surface_points(
+    uvi: Float[Array, "b size size 3"], vertex_at: Array
+) -> tuple[Int[Array, "b n"], Float[Array, "b n 2"]]:
+    """The vertices under evenly spread cells of the person, and where those are; NaN if none."""
+    size, cells = uvi.shape[1], jax.lax.collapse(uvi, 1, 3)
+    passed = jnp.cumsum(cells[..., 2] > 0, axis=-1)
+    ranks = passed[:, -1:] * (np.arange(_SURFACE_POINTS) + 0.5) / _SURFACE_POINTS
+    chosen = jnp.sum(passed[:, None] < ranks[..., None], axis=-1)
+    u, v, part = jnp.unstack(jnp.take_along_axis(cells, chosen[..., None], axis=1), axis=-1)
+    column, row = (jnp.minimum(x * _CHART_CELLS, _CHART_CELLS - 1).astype(int) for x in (u, v))
+    positions = (2 * jnp.stack([chosen % size, chosen // size], axis=-1) + 1) / size - 1
+    return vertex_at[part.astype(int), row, column], jnp.where(part[..., None], positions, np.nan)

@@ -1,0 +1,68 @@
+"""Model files: a network's variables in safetensors, with a JSON header that describes them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from flax import traverse_util
+
+from hmr_jax import files, runs
+from hmr_jax.model import Config, Variables
+from smpl_jax import InputError
+
+FORMAT_VERSION = 1
+SHIPPED = {path.stem: path for path in (Path(__file__).parent / "models").glob("*.safetensors")}
+
+_KEY = "hmr_jax"
+# All that predicting needs. The rest of a config would give away the trainer's folders.
+_REQUIRED = ("method", "model", "body", "body_fingerprint")
+_OPTIONAL = ("description", "refine", "trunk_sha256", "step")
+
+
+def read(model: str | Path) -> tuple[Config, Variables]:
+    """The config and variables of a shipped model's name, a model file or a run's folder."""
+    path = SHIPPED.get(str(model), Path(model))
+    if path.is_dir():
+        return read_run(path)
+    if not path.is_file():
+        raise InputError(
+            f"No model called {model}. Give {' or '.join(SHIPPED)}, a model file or a run's folder."
+        )
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            config = json.loads(file.metadata()[_KEY])
+            flat = {name: file.get_tensor(name).astype(np.float32) for name in file.keys()}  # noqa: SIM118
+        version = config["format_version"]
+    except (safetensors.SafetensorError, LookupError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{path} is damaged or is not a model file. Make one with `hmr-jax export`."
+        ) from error
+    if version != FORMAT_VERSION or not config.keys() >= set(_REQUIRED):
+        raise InputError(f"{path} was written by a later release. Upgrade hmr-jax.")
+    return config, traverse_util.unflatten_dict(flat, sep="/")
+
+
+def write(path: Path, config: Config, variables: Variables) -> None:
+    """Write a model file. Matrices are halved to float16, which costs no accuracy."""
+    header = {field: config[field] for field in (*_REQUIRED, *_OPTIONAL) if field in config}
+    header |= {"format_version": FORMAT_VERSION, "body": Path(config["body"]).name}
+    flat = {
+        name: np.ascontiguousarray(value, np.float16 if _can_halve(name, value) else np.float32)
+        for name, value in traverse_util.flatten_dict(variables, sep="/").items()
+    }
+    files.write_bytes(path, safetensors.numpy.save(flat, {_KEY: json.dumps(header)}))
+
+
+def _can_halve(name: str, value: np.ndarray) -> bool:
+    return name.startswith("params") and value.ndim > 1 and abs(value).max() < 6e4
+
+
+def read_run(workdir: Path) -> tuple[Config, Variables]:
+    """A run's config, with the `step` of its newest checkpoint, and that checkpoint's variables."""
+    config = runs.read_config(workdir)
+    from hmr_jax.checkpoints import Checkpoints  # It needs the train extra.
+
+    if not (checkpoints := Checkpoints(workdir)).step:
+        raise InputError(f"{workdir} has no checkpoint yet. Train it first.")
+    return {**config, "step": checkpoints.step}, checkpoints.variables()

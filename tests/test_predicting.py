@@ -1,0 +1,179 @@
+"""`predict` and model files, with the shipped weights where the trunk can be had."""
+
+import json
+
+import cv2
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import hmr_jax
+import smpl_jax
+from hmr_core.example import stack
+from hmr_jax import cli, evaluation, model_files
+from hmr_jax.people import KEYPOINT_NAMES
+from hmr_jax.protocols import PROTOCOLS
+from input_pipeline.augmentation import CONTEXT, View, reframe
+from input_pipeline.generated.people import generate
+from smpl_jax import InputError, joints, limits, prior
+from tests.support import DATA, shipped_trunk, write_tiny_trunk
+
+SIDE, CORNER = 274, np.array([520, 40])
+SHOWN = joints.indices(KEYPOINT_NAMES, joints.KEYPOINTS)
+
+
+@pytest.fixture(scope="module")
+def trunk():
+    return shipped_trunk()
+
+
+@pytest.fixture(scope="module")
+def danet(trunk):
+    return hmr_jax.load("danet", trunk=trunk)
+
+
+@pytest.fixture(scope="module")
+def unseen(body):
+    return list(generate(body, prior.load(), count=48, size=SIDE, seed=77))
+
+
+@pytest.fixture(scope="module")
+def scene(unseen):
+    """A person far off centre in a wide photo, with their box and keypoints."""
+    person, photo = unseen[0], np.full((480, 854, 3), 128, np.uint8)
+    photo[CORNER[1] : CORNER[1] + SIDE, CORNER[0] : CORNER[0] + SIDE] = person.image
+    x, y, width, height = cv2.boundingRect(person.uvi[..., 2].copy())
+    keypoints = CORNER + (person.keypoints_2d[SHOWN] + 1) * SIDE / 2
+    return photo, [CORNER[0] + x, CORNER[1] + y, width, height], keypoints
+
+
+def save(path, rgb):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(cv2.imencode(path.suffix, rgb[..., ::-1])[1].tobytes())
+
+
+def predict(*words):
+    cli.main(["predict", *map(str, words)])
+
+
+def test_the_shipped_weights_are_small_and_say_nothing_of_their_trainers_machine():
+    path = model_files.SHIPPED["danet"]
+    assert path.stat().st_size < 12e6
+    assert '"/' not in json.dumps(model_files.read(path)[0])
+
+
+def test_the_shipped_weights_keep_their_accuracy(danet, unseen, body):
+    crops = [reframe(person, View(zoom=CONTEXT), danet.model.sizes[0], 1) for person in unseen]
+    batches = [stack(crops[start : start + 8]) for start in range(0, len(crops), 8)]
+    poses = []
+
+    def predict_crops(images):
+        poses.append((prediction := danet.predict_crops(images)).pose)
+        return prediction
+
+    mean = evaluation.mean_labels(batches)
+    scores = evaluation.evaluate(predict_crops, batches, PROTOCOLS["generated"], mean, body)
+    print(scores)
+    assert scores["metrics"]["pa_mpjpe"] < 999
+    assert scores["metrics"]["pck_2d"] > 0
+    assert limits.flexion(body, np.concatenate(poses)).min() > np.radians(-15)
+
+
+@pytest.mark.parametrize("focal_length", [None, 600.0, 5000.0])
+def test_a_person_off_centre_is_in_the_whole_photos_camera(danet, scene, body, focal_length):
+    photo, box, keypoints = scene
+    people = danet.predict(photo, [box], focal_length)
+    assert np.linalg.norm(people.keypoints_2d[0] - keypoints, axis=-1).mean() < 0.04 * max(box[2:])
+
+    mesh, focal = smpl_jax.forward(body, people.pose, people.betas), people.focal_length[0]
+    assert focal == pytest.approx(focal_length or np.hypot(480, 854))
+    for ours, theirs in ((people.joints, mesh.joints), (people.vertices, mesh.vertices)):
+        np.testing.assert_allclose(ours, theirs + people.translation[:, None], atol=1e-4)
+    points = mesh.keypoints[0, SHOWN] + people.translation[0]
+    projected = focal * points[:, :2] / points[:, 2:] + np.array([427, 240])
+    np.testing.assert_allclose(people.keypoints_2d[0], projected, atol=0.05)
+
+
+def test_no_boxes_give_no_rows(danet, scene):
+    people = danet.predict(scene[0], boxes=[])
+    assert (people.pose.shape, people.vertices.shape) == ((0, 24, 3), (0, 6890, 3))
+
+
+def test_the_command_writes_what_the_api_returns_and_an_overlay(danet, scene, trunk, tmp_path):
+    photo, box, keypoints = scene
+    save(tmp_path / "a b.png", photo)
+    flag = ",".join(map(str, box))
+    predict(tmp_path / "a b.png", "--box", flag, "--out", tmp_path / "out", "--trunk", trunk)
+
+    file, people = np.load(tmp_path / "out/a b.png.npz"), danet.predict(photo, [box])
+    for key, value in vars(people).items():
+        np.testing.assert_array_equal(file[key], value)
+    assert file["format_version"] == 1 and file["box"].tolist() == [box]
+    front, side = np.hsplit(cv2.imread(str(tmp_path / "out/a b.png.overlay.jpg"))[..., ::-1], 2)
+    changed = np.abs(front.astype(int) - photo).max(axis=-1) > 30
+    centre = np.argwhere(changed).mean(axis=0)[::-1]
+    assert np.linalg.norm(centre - keypoints[5:17].mean(axis=0)) < 30
+    assert 0.002 < np.mean(side < 240) < 0.1
+
+
+def test_a_folder_keeps_its_layout_and_a_bad_file_does_not_stop_the_rest(
+    unseen, trunk, tmp_path, capsys
+):
+    for name in ("a.jpg", "a.PNG", "sub/照片.jpg"):
+        save(tmp_path / "in" / name, unseen[1].image)
+    (tmp_path / "in/bad.jpg").write_bytes(b"not a picture")
+    (tmp_path / "in/notes.txt").write_text("not a photo")
+    with pytest.raises(SystemExit, match="1 of 4 photos failed"):
+        predict(tmp_path / "in", "--whole-image", "--out", tmp_path / "out", "--trunk", trunk)
+    assert "bad.jpg" in capsys.readouterr().err
+    written = {str(path.relative_to(tmp_path / "out")) for path in tmp_path.rglob("*.npz")}
+    assert written == {"a.jpg.npz", "a.PNG.npz", "sub/照片.jpg.npz"}
+
+
+def test_two_photos_never_share_a_result(tmp_path, scene):
+    for folder in "ab":
+        save(tmp_path / folder / "x.jpg", scene[0])
+    with pytest.raises(SystemExit, match="would both be written"):
+        predict(tmp_path / "a", tmp_path / "b", "--whole-image", "--out", tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"image": np.zeros((9, 9, 3))}, "uint8"),
+        ({"image": "lost.jpg"}, "lost.jpg is missing"),
+        ({"boxes": [900, 0, 50, 50]}, "covers nothing of a 854 by 480"),
+        ({"boxes": [0.2, 0.1, 0.5, 0.8]}, "in pixels"),
+        ({"boxes": [[0, 0, np.nan, 50]]}, "covers nothing"),
+        ({"boxes": [[0, 0, 50]]}, "rows of x, y, width, height"),
+        ({"focal_length": 0}, "above 0"),
+    ],
+)
+def test_mistakes_are_named(danet, scene, arguments, message):
+    with pytest.raises(InputError, match=message):
+        danet.predict(**{"image": scene[0]} | arguments)
+
+
+def test_a_changed_trunk_is_refused(tmp_path):
+    with pytest.raises(InputError, match="SHA-256 is ae1e99fc"):
+        hmr_jax.load("danet", trunk=write_tiny_trunk(tmp_path / "other.safetensors"))
+
+
+def test_another_body_is_refused(trunk):
+    with pytest.raises(InputError, match="another body"):
+        hmr_jax.load("danet", trunk=trunk, body=DATA / "protocol2_300_betas.pkl")
+
+
+def test_files_that_are_no_models_are_named(tmp_path):
+    path, shipped = tmp_path / "model.safetensors", model_files.SHIPPED["danet"].read_bytes()
+    later = {"hmr_jax": json.dumps(model_files.read("danet")[0] | {"format_version": 2})}
+    with pytest.raises(InputError, match="No model called"):
+        hmr_jax.load(path)
+    for content, message in (
+        (shipped[:-100], "damaged"),
+        (safetensors.numpy.save({"x": np.zeros(1)}), "not a model file"),
+        (safetensors.numpy.save({"x": np.zeros(1)}, later), "later release"),
+    ):
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=message):
+            hmr_jax.load(path)
