@@ -23,6 +23,7 @@ lint: .venv/installed
 
 benchmark: .venv/peers
 	$(BIN)/python benchmarks/smpl.py
+	$(BIN)/python benchmarks/fitting.py
 
 .venv/installed: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)) and \

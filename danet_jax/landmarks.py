@@ -13,6 +13,9 @@ from smpl_jax import Posed, cameras, joints
 HEATMAP_SHARPNESS = 10
 """Turns a heatmap whose peak is 1 into logits."""
 
+PARENTS = np.array([0, *joints.PARENTS[1:], *[LANDMARKS.index("head")] * len(HEAD_POINTS)])
+"""The landmark that each hangs from. The root is its own."""
+
 _PEAK_RADIUS = 3.5  # Cells.
 
 # A keypoint's label outranks the labelled body, which may be a fit and knows no perspective. It
@@ -32,7 +35,7 @@ def labelled(
     marked = jnp.asarray(batch.has_keypoints_2d)[:, _LABEL]
     moved = (marked & (_ANNOTATED | _FOLLOWING))[..., None]
     target += jnp.where(moved, batch.keypoints_2d[:, _LABEL] - target[:, _LEADER], 0)
-    return target, batch.has_body[:, None] | (marked & _ANNOTATED)
+    return target, (marked & _ANNOTATED) | batch.has_body[:, None]
 
 
 def log_beliefs(heatmaps: Float[Array, "b size size k"]) -> Float[Array, "b k size*size+1"]:

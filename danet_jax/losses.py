@@ -56,8 +56,10 @@ def roi_losses(estimates: Estimates, truth: Posed, batch: Example) -> Losses:
         "joints_2d": l1(estimates.joints, target[skeleton], known[skeleton]),
     }
     if estimates.landmarks and estimates.landmarks.depths is not None:
-        depths = landmarks_of(truth)[..., 2]
-        losses["depth"] = l1(estimates.landmarks.depths, depths, known & batch.has_body[:, None])
+        errors = estimates.landmarks.depths - landmarks_of(truth)[..., 2]
+        known, above = known & batch.has_body[:, None], np.s_[:, landmarks.PARENTS]
+        losses["depth"] = l1(errors, 0, known)
+        losses["bone_depth"] = l1(errors, errors[above], known & known[above])
     return losses
 
 

@@ -55,7 +55,9 @@ class Network(nn.Module):
         self, inputs: UInt8[Array, "b h w 3"] | Estimates, keys: PRNGKeyArray | None = None
     ) -> Outputs:
         layers, settings, guess = self.layers, self.settings, None
-        if not isinstance(estimates := inputs, Estimates):
+        if isinstance(inputs, Estimates):
+            estimates = inputs
+        else:
             estimates = UviEstimator(layers, settings, name="uvi")(inputs, keys)
         if estimates.landmarks:
             lifter = Lifter(layers, settings.lifter, name="lifter")

@@ -9,15 +9,17 @@ from danet_jax import joint_tables as tables
 from danet_jax import landmarks, roi
 from danet_jax.settings import Settings
 from danet_jax.uvi_estimator import Estimates, UviMaps
-from hmr_core.example import Example, unpack_uvi
+from hmr_core.example import AnyArray, Example, unpack_uvi
 from hmr_core.prediction import LANDMARKS, Landmarks, landmarks_of
 from smpl_jax import Posed, joints, parts
+from smpl_jax.precision import matmul
 
-# Each landmark's error adds to those of all that hang from it.
-_PARENTS = [*joints.PARENTS, *[LANDMARKS.index("head")] * (len(LANDMARKS) - tables.NUM_JOINTS)]
-_INHERITS = np.linalg.inv(np.eye(len(_PARENTS)) - np.equal.outer(_PARENTS, range(len(_PARENTS))))
+# These and the numbers in `_disturb_points` follow the errors of a half-trained estimator.
+_CHILD_OF = np.tril(np.equal.outer(landmarks.PARENTS, range(len(LANDMARKS))), -1)
+_INHERITS = np.linalg.inv(np.eye(len(LANDMARKS)) - _CHILD_OF).astype(np.float32)
 _IS_LIMB_END = [name.endswith(("knee", "ankle", "elbow", "wrist")) for name in LANDMARKS]
-_WOBBLE = np.where(_IS_LIMB_END, 1, 0.3).astype(np.float32)
+_WOBBLE = np.where(_IS_LIMB_END, 1, 0.35).astype(np.float32)
+_MIRROR = joints.mirror_indices(LANDMARKS)
 
 
 def estimates(batch: Example, truth: Posed, keys: PRNGKeyArray, settings: Settings) -> Estimates:
@@ -37,7 +39,8 @@ def estimates(batch: Example, truth: Posed, keys: PRNGKeyArray, settings: Settin
     window_keys = jax.vmap(lambda key: jax.random.split(key, tables.NUM_JOINTS))(partial_keys)
     partial = jax.vmap(jax.vmap(_soften), (0, 0, None))(window_keys, cut, tables.PARTIAL_PARTS)
 
-    coarse, heatmaps = (jnp.zeros((*uvi.shape[:3], n)) for n in (15, tables.NUM_JOINTS))
+    points = len(LANDMARKS) if settings.lifter else tables.NUM_JOINTS
+    coarse, heatmaps = (jnp.zeros((*uvi.shape[:3], n)) for n in (parts.COARSE.max() + 1, points))
     return Estimates(
         whole, coarse, heatmaps, centres, windows, partial, seen if settings.lifter else None
     )
@@ -45,20 +48,29 @@ def estimates(batch: Example, truth: Posed, keys: PRNGKeyArray, settings: Settin
 
 def _disturb_points(key: PRNGKeyArray, positions: Array, depths: Array, scale: Array) -> Landmarks:
     """One person's landmarks. Errors are in metres, and larger where the confidence is lower."""
-    noise = jax.random.normal(key, (10, len(LANDMARKS)))
-    own, inherited, (doubt, overconfidence, _, (difficulty, flatness, *_)) = jnp.split(
-        noise, [3, 6]
-    )
-    doubt = jnp.exp(0.5 * difficulty + 0.7 * _WOBBLE * doubt) * _WOBBLE
-    errors = ((inherited * doubt) @ _INHERITS.T).T * np.array([0.014, 0.014, 0.045])
-    errors += 0.008 * own.T * jnp.exp(0.5 * difficulty)
-    spread = 0.014 * jnp.sqrt(_INHERITS @ doubt**2) * jnp.exp(0.4 * overconfidence)
+    noise = jax.random.normal(key, (9, len(LANDMARKS)))
+    *own, doubt, bone, luck, overconfidence, faint, (difficulty, flatness, pitch, yaw, *_) = noise
+
+    def along_limbs(draws: Array) -> Array:
+        return matmul(_INHERITS, (_WOBBLE * draws)[:, None])[:, 0]
+
+    reach = np.sqrt(_INHERITS @ _WOBBLE**2)
+    spread = (0.011 + 0.006 * reach) * jnp.exp(0.3 * difficulty + 0.33 * along_limbs(doubt))
+    confidences = 0.98 / (1 + (spread * jnp.exp(0.2 * overconfidence) / 0.045) ** 2)
+    # The commonest blunder is to find the other side's joint.
+    confused = jax.scipy.special.ndtr(along_limbs(luck) / reach) < 0.9 * (1 - confidences) ** 2
+    rows = jnp.where(confused, _MIRROR, np.arange(len(LANDMARKS)))
+    positions, depths = positions[rows], depths[rows]
+
+    x, y = (positions - positions[0]).T / jnp.maximum(scale, 1e-3)
+    slips = 0.05 * along_limbs(bone) * jnp.exp(0.3 * difficulty) + spread * own[2]
+    shifts = scale * ((spread + 0.004) * jnp.stack(own[:2])).T
     inside = jnp.abs(positions).max(axis=-1) < 1
     return Landmarks(
-        positions=jnp.clip(positions + scale * errors[:, :2], -1, 1),
+        positions=jnp.clip(positions + shifts, -1, 1),
         # An estimator that is unsure of a depth answers nearer the mean.
-        depths=depths * (0.85 + 0.1 * flatness) + errors[:, 2],
-        confidences=jnp.where(inside, 0.97 / (1 + (spread / 0.06) ** 2), 0.01 * abs(own[0])),
+        depths=depths * (0.78 + 0.14 * flatness) + 0.08 * (pitch * y + yaw * x) + slips,
+        confidences=jnp.where(inside, confidences, jnp.minimum(jnp.exp(2 * faint - 5), 0.4)),
     )
 
 
@@ -72,7 +84,7 @@ def _warped_cells(key: PRNGKeyArray, size: int) -> Float[Array, "size size 2"]:
     return jnp.where(hidden, 2, cells + 0.04 * shift)
 
 
-def _soften(key: PRNGKeyArray, uvi: Float[Array, "size size 3"], classes: Array) -> UviMaps:
+def _soften(key: PRNGKeyArray, uvi: Float[Array, "size size 3"], classes: AnyArray) -> UviMaps:
     """Blurred and noisy maps with a channel for each of the classes, the background first."""
     is_part = (uvi[..., 2:].round() == classes).astype(float)
     is_part = is_part.at[..., 0].set(1 - is_part[..., 1:].sum(axis=-1))

@@ -31,7 +31,7 @@ def knowledge(body: Body) -> Knowledge:
     """Find the vertex nearest each cell of each chart."""
     assert body.charts is not None
     faces, (face_part, face_uv) = np.asarray(body.faces), jax.tree.leaves(body.charts)
-    cells = (np.stack(np.mgrid[:_CHART_CELLS, :_CHART_CELLS][::-1], axis=-1) + 0.5) / _CHART_CELLS
+    cells = (np.indices((_CHART_CELLS, _CHART_CELLS)).T + 0.5) / _CHART_CELLS
     table = np.zeros((parts.NUM_PARTS + 1, _CHART_CELLS, _CHART_CELLS), np.int32)
     for part in np.unique(face_part):
         own = np.asarray(face_part) == part

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import smpl_jax
@@ -49,7 +50,7 @@ class Fitted(datasets.ExampleBuilder):
         if self._shown:
             shown = stack(reframe(each, View(zoom=CONTEXT), 192, 96) for each in self._shown)
             mesh = true_mesh(shown, self._body)
-            fits = Prediction(mesh.vertices, mesh.keypoints, shown.camera)
+            fits = Prediction(mesh.vertices, mesh.keypoints, jnp.asarray(shown.camera))
             sheet = pictures.sheet(shown.image, fits, self._body, _SHOWN)
             files.write_picture(out / "fits.png", sheet)
             _LOG.info("Look at %s", out / "fits.png")
@@ -110,7 +111,7 @@ def model_hinter(predictor: Predictor) -> Hinter:
 
 @jax.jit
 def _uvi_maps(batch: Example, body: Body) -> jax.Array:
-    projection = cameras.crop_matrix(batch.camera, _MAP_SIZE)
+    projection = cameras.crop_matrix(jnp.asarray(batch.camera), _MAP_SIZE)
     size = (_MAP_SIZE, _MAP_SIZE)
     fragments = raster.rasterize(true_mesh(batch, body).vertices, body.faces, projection, size)
     return pack_uvi(render.uvi_map(body, fragments)) * batch.has_body[:, None, None, None]

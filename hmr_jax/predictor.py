@@ -8,10 +8,11 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import ArrayLike
+from numpy.typing import ArrayLike
 
 import smpl_jax
 from hmr_core import crops, refining
+from hmr_core.example import AnyArray
 from hmr_core.lens import Lens
 from hmr_core.prediction import Prediction
 from hmr_jax import devices, model_files
@@ -101,10 +102,10 @@ class Predictor:
         remaining = iter(rows)
         return [People.of([next(remaining) for _ in scene.boxes], self.body) for scene in scenes]
 
-    def predict_crops(self, images: np.ndarray, lens: Lens | None = None) -> Prediction:
+    def predict_crops(self, images: AnyArray, lens: Lens | None = None) -> Prediction:
         """The prediction for crops of the network's size, refined if that is this one's way."""
         count = len(images) + -len(images) % jax.local_device_count()
-        prediction = self.model.predict(self._variables, images, count)
+        prediction = self.model.predict(self._variables, np.asarray(images), count)
         if self._knowledge:
             return refining.refine(prediction, self._knowledge, lens)
         return prediction
@@ -113,7 +114,7 @@ class Predictor:
         self, wanted: Sequence[tuple[Scene, np.ndarray]], size: int
     ) -> Iterable[dict[str, np.ndarray]]:
         images, squares, middles, focals = [], [], [], []
-        for scene, box in [*wanted, *wanted[-1:] * (size - len(wanted))]:
+        for scene, box in [*wanted, *[wanted[-1]] * (size - len(wanted))]:
             square = crops.square_box(np.array([box[:2], box[:2] + box[2:]]), scene.margin)
             images.append(
                 crops.warp(scene.image, crops.pixels_to_crop(square), self.model.sizes[0])
@@ -123,7 +124,7 @@ class Predictor:
             focals.append(scene.focal_length)
         square, middle, focal = (np.array(x, np.float32) for x in (squares, middles, focals))
         centre = square[:, :2] + square[:, 2:] / 2 - middle
-        lens = Lens(centre / focal[:, None], square[:, 2] / 2 / focal)
+        lens = Lens(*jax.device_put((centre / focal[:, None], square[:, 2] / 2 / focal)))
         prediction = self.predict_crops(np.stack(images), lens)
         placed = jax.device_get(_in_photo(prediction, lens, focal, middle, self.body))
         for row, (_, box) in enumerate(wanted):

@@ -20,6 +20,7 @@ class Stage:
         data: Its mix of datasets, as `NAME=WEIGHT,...`.
         losses: A weight for each of the method's losses that it uses.
         trains: The top-level modules that learn; empty for all.
+        gently: Modules that learn at a tenth of the rate.
         schedule: "cosine", or "constant" until the rate drops to a tenth at `drop_at`.
         ramp: Steps over which the rate first rises from a hundredth.
         clip_norm: The largest norm of the gradient; 0 for no limit.
@@ -36,6 +37,7 @@ class Stage:
     learning_rate: float
     batch_size: int
     trains: tuple[str, ...] = ()
+    gently: tuple[str, ...] = ()
     schedule: str = "constant"
     drop_at: int = 0
     ramp: int = 0
@@ -56,7 +58,11 @@ class Stage:
     def optimizer(self) -> optax.GradientTransformation:
         """Adam on that schedule."""
         clip = optax.clip_by_global_norm(self.clip_norm) if self.clip_norm else optax.identity()
-        return optax.chain(clip, optax.adam(self.learning_rates()))
+        steps = [clip, optax.adam(self.learning_rates())]
+        if self.gently:
+            slower = optax.scale(0.1)
+            steps.append(optax.masked(slower, lambda tree: {k: k in self.gently for k in tree}))
+        return optax.chain(*steps)
 
 
 def plan(config: Config) -> list[Stage]:

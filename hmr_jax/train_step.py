@@ -85,4 +85,5 @@ def make_step(
 
 
 def _trained(stage: Stage, params: dict[str, Any]) -> dict[str, Any]:
-    return {name: choose("module", name, params) for name in stage.trains or params}
+    names = (*(stage.trains or params), *stage.gently)
+    return {name: choose("module", name, params) for name in names}

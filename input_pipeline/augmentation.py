@@ -142,7 +142,7 @@ def _truncate(stored: Example, rng: np.random.Generator) -> Example:
 
     image = np.array(stored.image)
     below = image[int(np.clip((cut + 1) / 2 * len(image), 0, len(image) - 1)) :]
-    below[:] = _blotches(*below.shape[:2], rng) if rng.random() < 0.5 else 0
+    below[:] = _blotches(len(below), len(image), rng) if rng.random() < 0.5 else 0
     shift = -(2 * np.array(corner) + side) / side
     view = View(zoom=2 / side, shift=(shift[0], shift[1]))
     return reframe(stored._replace(image=image), view, len(image), len(stored.uvi))

@@ -58,7 +58,7 @@ def stored_batches(split: Split, batch_size: int) -> Iterator[tuple[list[str], E
     for start in range(0, len(split), batch_size):
         records = [split[row] for row in range(start, min(start + batch_size, len(split)))]
         names = [name.decode() for name in parse_names(records).numpy()]
-        yield names, Example(*(field.numpy() for field in parse(records)))
+        yield names, Example(*(np.asarray(field) for field in parse(records)))
 
 
 def _batches(

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 pytest.importorskip("ml_collections")
@@ -59,3 +60,10 @@ def test_mistakes_are_named(spec, word, message):
 def test_run_names():
     assert config.run_name("configs/danet.py") == "danet"
     assert config.run_name("danet:h36m") == "danet_h36m"
+
+
+def test_gentle_modules_learn_at_a_tenth_of_the_rate():
+    main = stages.plan(config.load(f"{DANET}:photos").to_dict())[-1]
+    gradients = {"lifter": np.ones(2), "uvi": np.ones(2)}
+    updates, _ = main.optimizer().update(gradients, main.optimizer().init(gradients))
+    np.testing.assert_allclose(updates["lifter"] / updates["uvi"], 0.1, rtol=1e-5)

@@ -52,8 +52,9 @@ def test_refinement_brings_a_wrong_mesh_onto_true_landmarks_and_maps(people, bod
     after = refining.refine(before, refining.knowledge(body))
     errors = [metrics.distances(x.vertices, truth.vertices).mean() for x in (before, after)]
     assert errors[1] < 0.4 * errors[0]
-    seen = cameras.weak_perspective(after.keypoints - truth.keypoints, after.camera * [1, 0, 0])
-    assert np.linalg.norm(seen, axis=-1).mean() < 0.015
+    seen = cameras.weak_perspective(after.keypoints, after.camera)
+    expected = cameras.weak_perspective(truth.keypoints, batch.camera)
+    assert metrics.distances(seen, expected).mean() < 0.015
 
 
 def test_a_body_placed_through_a_lens_projects_where_the_aimed_camera_saw_it():

@@ -67,7 +67,7 @@ def test_adapters_act_and_learn_as_a_change_of_the_weights_would(tiny):
     assert len(adapters) == 12
     with jax.default_matmul_precision("highest"):
         ours, plain = (jax.jit(jax.value_and_grad(f))(adapters) for f in (adapted, merged))
-        assert adapted(fresh["params"]) == pytest.approx(merged(fresh["params"]), abs=1e-4)
+        assert not any(x.any() for name, x in fresh["params"].items() if name.endswith(".up"))
     assert min(abs(gradient).max() for gradient in jax.tree.leaves(plain)) > 1e-3
     chex.assert_trees_all_close(ours, plain, atol=1e-4, rtol=1e-3)
 

@@ -90,7 +90,8 @@ class Dinov2(nn.Module):
     def _frozen(self, name: str, *shape: int) -> Array:
         if self.is_initializing():
             return jnp.zeros(shape)
-        if np.shape(value := self.get_variable("frozen", name)) != shape:
+        value: Array = self.get_variable("frozen", name)
+        if np.shape(value) != shape:
             raise InputError(
                 f"The trunk's {name} is missing or is not {shape}. Set model.trunk_weights to "
                 "DINOv2 weights of this size, such as facebook/dinov2-small."

@@ -59,7 +59,8 @@ class Points(NamedTuple):
         errors, change = jax.linearize(lambda moved: self._errors(moved, skeleton, x), points)
         by_point = jax.vmap(change)(jnp.broadcast_to(jnp.eye(3)[:, None], (3, *points.shape)))
         by_pose = by_pose.reshape(len(points), 1, 72, 3)
-        by_pose = sum(by_point[axis, ..., None] * by_pose[..., axis] for axis in range(3))
+        first, *others = (by_point[axis, ..., None] * by_pose[..., axis] for axis in range(3))
+        by_pose = sum(others, first)
 
         def by_the_rest(rest: Array) -> Array:
             moved = jnp.concatenate([x[POSE], rest])

@@ -89,7 +89,7 @@ def _descend(
         return state, jnp.where(better, after, before)
 
     remaining = np.clip(1 - 2 * np.arange(1, options.steps + 1) / options.steps, 0, 1)
-    trusts = (options.loosen ** (-2 * remaining)).astype(np.float32)
+    trusts = jnp.asarray(options.loosen ** (-2 * remaining))
     (found, _), costs = jax.lax.scan(step, (first, jnp.float32(10)), trusts)
     return found, costs[-1]
 
@@ -100,7 +100,8 @@ def _regularize(
     """The cost that does not depend on the targets, with its gradient and curvature."""
     pose = x[POSE]
     beyond = pose - jnp.clip(pose, limits.LOWER.ravel(), limits.UPPER.ravel())
-    springs = [  # Where each acts, how far it is stretched, and its stiffness.
+    # Where each acts, how far it is stretched, and its stiffness.
+    springs: list[tuple[slice, Array, Array | float]] = [
         (POSE, beyond, (beyond != 0) / _LIMIT_ERROR**2),
         (BETAS, x[BETAS], options.shape_prior),
         (slice(BETAS.stop), (x - first)[: BETAS.stop], options.stay**2),
