@@ -8,6 +8,7 @@ import io
 import math
 import pickle
 import zipfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import IO, Any
 
@@ -53,8 +54,10 @@ class _Unpickler(pickle.Unpickler):
         raise InputError(f"it asks to run {module}.{name}, which is not array data")
 
 
-def read(path: Path) -> dict[str, Any]:
+def read(path: Path, only: Collection[str] = ()) -> dict[str, Any]:
     """The entries of a pickled dict or an .npz file; pass those you need to `to_array`.
+
+    Given `only`, the other members of an .npz file are not opened.
 
     Raises:
         InputError: If the file is missing, too large, cut off, or names anything but arrays.
@@ -64,7 +67,7 @@ def read(path: Path) -> dict[str, Any]:
     try:
         _check_size(path.stat().st_size)
         with path.open("rb") as file:
-            entries = _read_npz(file) if path.suffix.lower() == ".npz" else _unpickle(file)
+            entries = _read_npz(file, only) if path.suffix.lower() == ".npz" else _unpickle(file)
     except (InputError, OSError) as error:
         raise InputError(f"{path} cannot be read: {error}.") from error
     except Exception as error:  # A damaged pickle can fail with nearly any exception.
@@ -88,7 +91,9 @@ def to_array(entry: Any) -> np.ndarray:
         chosen = to_array(state["a"]).ravel()[to_array(state["idxs"])]
         return chosen.reshape(state.get("preferred_shape") or -1)
     if kind in _SPARSE:
-        return _densify(kind[:3], state)
+        shape, places, values = to_coordinates(entry)
+        np.add.at(dense := np.zeros(shape), places, values)
+        return dense
     if kind == "_frombuffer":
         data, dtype, shape, order = entry.args[:4]
     else:
@@ -101,7 +106,14 @@ def to_array(entry: Any) -> np.ndarray:
     return np.frombuffer(raw, dtype.state[1] + dtype.args[0]).reshape(shape, order=order)
 
 
-def _densify(layout: str, state: dict[str, Any]) -> np.ndarray:
+def to_list(entry: Any) -> list[Any]:
+    """The entries in an object array."""
+    return list(entry.state[-1])
+
+
+def to_coordinates(entry: Any) -> tuple[tuple[int, int], tuple[np.ndarray, np.ndarray], np.ndarray]:
+    """The shape of a SciPy sparse entry, the rows and columns of its values, and those."""
+    layout, state = type(entry).__name__[:3], entry.state
     shape = state.get("_shape") or state["shape"]
     _check_size(8 * math.prod(shape))
     values = to_array(state["data"])
@@ -111,20 +123,19 @@ def _densify(layout: str, state: dict[str, Any]) -> np.ndarray:
         minor = to_array(state["indices"])
         major = np.searchsorted(to_array(state["indptr"]), np.arange(len(minor)), "right") - 1
         rows, columns = (major, minor) if layout == "csr" else (minor, major)
-    dense = np.zeros(shape)
-    np.add.at(dense, (rows, columns), values)
-    return dense
+    return shape, (rows, columns), values
 
 
 def _unpickle(file: IO[bytes]) -> Any:
     return _Unpickler(file, encoding="latin1").load()
 
 
-def _read_npz(file: IO[bytes]) -> dict[str, Any]:
+def _read_npz(file: IO[bytes], only: Collection[str]) -> dict[str, Any]:
     with zipfile.ZipFile(file) as archive:
         _check_size(sum(member.file_size for member in archive.infolist()))
-        names = [name for name in archive.namelist() if name.endswith(".npy")]
-        return {name.removesuffix(".npy"): _read_npy(archive.read(name)) for name in names}
+        keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+        wanted = [key for key in keys if key in only or not only]
+        return {key: _read_npy(archive.read(f"{key}.npy")) for key in wanted}
 
 
 def _read_npy(content: bytes) -> Any:

@@ -17,6 +17,7 @@ def run_examples(page):
 
 def test_the_body_librarys_examples_run():
     names = run_examples("docs/smpl.md")
+    assert names["smoothed"].shape == (8, 6890, 3)
     assert names["misses"].shape == (8, 17) and names["misses"].mean() < 0.005
     assert names["uvi"].shape == (8, 224, 224, 3)
     assert names["uvi"][0, 100, 112, 2] == 2  # The front of the torso.
