@@ -170,8 +170,7 @@ def _photos() -> ConfigDict:
     )
 
     maps = {"part": 1.0, "uv": 0.5, "coarse_part": 0.5, "partial_part": 0.2, "partial_uv": 0.2}
-    maps |= {"heatmap_entropy": 2.0, "depth": 8.0}
-    deeper = {"depth": 10.0, "bone_depth": 20.0}
+    maps |= {"heatmap_entropy": 2.0, "depth": 10.0, "bone_depth": 20.0}
     guess = {"guess_pose": 5.0, "guess_points": 10.0, "guess_betas": 0.1}
     mesh = _TARGET_LOSSES | {"camera": 0.0, "positions": 1.0}
 
@@ -187,7 +186,7 @@ def _photos() -> ConfigDict:
         "warmup": stage(2000, 1.2e-3, fitted, "uvi", losses=maps),
         "lift": stage(14_000, 2e-3, poses, "lifter", losses=guess, inputs="poses", batch_size=256),
         "maps": stage(1500, 1e-3, drawn, "regressor", losses=mesh, inputs="labels", batch_size=32),
-        "main": stage(4000, 8e-4, refitted, "", losses=maps | deeper | mesh, gently=("lifter",)),
+        "main": stage(4000, 8e-4, refitted, "", losses=maps | mesh, gently=("lifter",)),
     }
     config.stage_order, config.stages = tuple(stages), ConfigDict(stages)
     config.max_steps = _all_steps(config)

@@ -64,6 +64,6 @@ def test_run_names():
 
 def test_gentle_modules_learn_at_a_tenth_of_the_rate():
     main = stages.plan(config.load(f"{DANET}:photos").to_dict())[-1]
-    gradients = {"lifter": np.ones(2), "uvi": np.ones(2)}
+    gradients = {"lifter": np.ones(2, "f"), "uvi": np.ones(2, "f")}
     updates, _ = main.optimizer().update(gradients, main.optimizer().init(gradients))
     np.testing.assert_allclose(updates["lifter"] / updates["uvi"], 0.1, rtol=1e-5)
