@@ -152,9 +152,9 @@ def _photos() -> ConfigDict:
         "DaNet with adapters on DINOv2, on fitted LSP photos and generated people: the recipe of "
         "the shipped weights."
     )
-    config.update(protocol="lsp_validation", precision="mixed", checkpoint_every=500, refine=True)
+    config.update(protocol="lsp_validation", checkpoint_every=400, refine=True)
     config.model.update(
-        image_size=196,
+        image_size=168,
         trunk="dinov2_small",
         trunk_weights="facebook/dinov2-small",
         window_size=8,
@@ -164,7 +164,7 @@ def _photos() -> ConfigDict:
         joint_hint=0,
         lifter=512,
     )
-    config.data.generated.update(count=20_000, size=272)
+    config.data.generated.update(count=20_000, size=236)
     config.augmentation.update(
         rotation=30.0, color=0.3, scale=0.22, shift=0.07, occlusion=0.25, truncation=0.2
     )
@@ -178,12 +178,12 @@ def _photos() -> ConfigDict:
         own = {"steps": steps, "learning_rate": rate, "data": data, "trains": (*trains.split(),)}
         return config.stages.main.to_dict() | {"ramp": 100} | own | fields
 
-    fitted = "generated=5,lsp_fitted=2,lspet_fitted=9"
+    fitted = "generated=6,lsp_fitted=2,lspet_fitted=8"
     poses = "generated=10,lsp_fitted=2,lspet_fitted=4"
     drawn = "generated=7,lsp_fitted=1"
-    refitted = "generated=5,lsp_refitted=2,lspet_refitted=9"
+    refitted = "generated=6,lsp_refitted=2,lspet_refitted=8"
     stages = {
-        "warmup": stage(2000, 1.2e-3, fitted, "uvi", losses=maps),
+        "warmup": stage(2400, 1.4e-3, fitted, "uvi", losses=maps, image_size=126),
         "lift": stage(14_000, 2e-3, poses, "lifter", losses=guess, inputs="poses", batch_size=256),
         "maps": stage(1500, 1e-3, drawn, "regressor", losses=mesh, inputs="labels", batch_size=32),
         "main": stage(4000, 8e-4, refitted, "", losses=maps | mesh, gently=("lifter",)),

@@ -29,9 +29,8 @@ class DaNet:
     def image_size(self) -> int:
         return self.settings.image_size
 
-    @property
-    def map_size(self) -> int:
-        return trunks.map_size(self.settings.trunk, self.settings.image_size)
+    def map_size(self, image_size: int) -> int:
+        return trunks.map_size(self.settings.trunk, image_size)
 
     def network(self, layers: Layers) -> Network:
         return Network(layers, self.settings)

@@ -20,9 +20,8 @@ class Method(Protocol):
     def image_size(self) -> int:
         """The side of the crops that the network takes."""
 
-    @property
-    def map_size(self) -> int:
-        """The side of the UVI targets that its losses take."""
+    def map_size(self, image_size: int) -> int:
+        """The side of the UVI targets that its losses take with crops of that side."""
 
     def network(self, layers: Layers) -> nn.Module:
         """A module called with uint8 images and, in training, one random key for each image."""

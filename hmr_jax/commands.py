@@ -18,6 +18,8 @@ def train(settings: ConfigDict, workdir: Path) -> None:
     config = settings.to_dict()
     devices.check_batch_size(config["batch_size"])
     model, plan = Model(config), stages.plan(config)
+    for stage in plan:
+        model.sizes_at(stage.image_size)  # A size that cannot work must not wait for its stage.
     data, protocol = Data(config, model), choose("protocol", config["protocol"], PROTOCOLS)
     needed = [(name, "train") for stage in plan for name in parse_mix(stage.data)]
     needed.append((protocol.dataset, protocol.split))

@@ -58,14 +58,14 @@ class Data:
         """This host's batches for those steps of the stage."""
         amounts = Augmentation(**self._config["augmentation"])
         if stage.inputs != "poses":
-            return self._stream(stage.data, steps, stage.batch_size, amounts)
+            return self._stream(stage, steps, amounts)
         mix = [(self._poses(name), weight) for name, weight in parse_mix(stage.data).items()]
         body, seed = self._model.body, self._config["seed"]
         return poses.batches(mix, body, steps, stage.batch_size, amounts, seed)
 
-    def plain(self, mix: str, steps: range) -> Iterator[Example]:
-        """Training batches with no augmentation."""
-        return self._stream(mix, steps, self._config["batch_size"], Augmentation())
+    def plain(self, stage: Stage, steps: range) -> Iterator[Example]:
+        """The stage's batches with no augmentation."""
+        return self._stream(stage, steps, Augmentation())
 
     def preview(self, split: datasets.Split) -> np.ndarray:
         """The images of the split's first batch."""
@@ -80,14 +80,12 @@ class Data:
     def _open_split(self, name: str, split: str) -> datasets.Split:
         return self.dataset(name).split(split, self._model.body)
 
-    def _stream(
-        self, mix: str, steps: range, batch_size: int, amounts: Augmentation
-    ) -> Iterator[Example]:
+    def _stream(self, stage: Stage, steps: range, amounts: Augmentation) -> Iterator[Example]:
         return stream.training_batches(
-            [(self.split(name, "train"), weight) for name, weight in parse_mix(mix).items()],
+            [(self.split(name, "train"), weight) for name, weight in parse_mix(stage.data).items()],
             steps,
-            batch_size=batch_size,
-            sizes=self._model.sizes,
+            batch_size=stage.batch_size,
+            sizes=self._model.sizes_at(stage.image_size),
             augmentation=amounts,
             seed=self._config["seed"],
             host=jax.process_index(),

@@ -77,7 +77,11 @@ class Model:
     @property
     def sizes(self) -> tuple[int, int]:
         """The sides of an example's image and UVI map."""
-        return self.method.image_size, self.method.map_size
+        return self.sizes_at(self.method.image_size)
+
+    def sizes_at(self, image_size: int) -> tuple[int, int]:
+        """`sizes` in a stage that has crops of that side."""
+        return image_size, self.method.map_size(image_size)
 
     def check_fingerprints(self, stored: Config, source: str | Path) -> None:
         """Refuse variables that were trained with another body or frozen trunk."""

@@ -51,8 +51,8 @@ def report(
 def _training_mean(config: Config, data: Data, workdir: Path) -> evaluation.MeanLabels:
     """Kept in the run, so that later evaluations do not need the training data."""
     if not (path := workdir / MEAN_FILE).exists():
-        steps = range(max(1, _MEAN_SAMPLES // config["batch_size"]))
-        batches = data.plain(stages.plan(config)[-1].data, steps)
+        last = stages.plan(config)[-1]
+        batches = data.plain(last, range(max(1, _MEAN_SAMPLES // last.batch_size)))
         files.write_json(path, evaluation.mean_labels(batches))
     return json.loads(path.read_text())
 

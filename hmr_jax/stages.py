@@ -27,6 +27,8 @@ class Stage:
         inputs: What the network is given: "images"; "labels", made as imperfect as its own
             estimates; or "poses", the same from bodies alone, which are remixed into new ones.
         batch_size: The config's, unless the stage has its own.
+        image_size: The model's, unless the stage has its own. Small crops teach the most in a
+            given time, as long as the last stage has the model's size.
     """
 
     name: str
@@ -36,6 +38,7 @@ class Stage:
     losses: Mapping[str, float]
     learning_rate: float
     batch_size: int
+    image_size: int
     trains: tuple[str, ...] = ()
     gently: tuple[str, ...] = ()
     schedule: str = "constant"
@@ -69,7 +72,8 @@ def plan(config: Config) -> list[Stage]:
     """The stages of `config.stage_order` that have steps to take before `max_steps`."""
     stages, start, last_step = [], 0, config["max_steps"]
     for name in config["stage_order"]:
-        fields = {"batch_size": config["batch_size"]} | choose("stage", name, config["stages"])
+        fields = {"batch_size": config["batch_size"], "image_size": config["model"]["image_size"]}
+        fields |= choose("stage", name, config["stages"])
         stop = last_step if name == config["stage_order"][-1] else start + fields["steps"]
         stages.append(Stage(name, range(start, min(stop, last_step)), **fields))
         stages[-1].learning_rates()  # A mistyped schedule must not wait for its stage to come.

@@ -17,6 +17,7 @@ TINY = {
     "model.trunk": "dinov2_tiny",
     "model.trunk_weights": "trunk.safetensors",
     "model.image_size": 56,
+    "stages.warmup.image_size": 42,
     "model.window_size": 4,
     "model.lifter": 32,
     "data.generated.count": 24,

@@ -46,8 +46,8 @@ def main() -> None:
         options = Options(**settings["data"]["generated"])
         return [encode_images(person) for person in options.generate(model.body, "train")]
 
-    def crop(stored: Example, seed: tuple[int, ...]) -> Example:
-        return augment_stored(stored, seed, amounts, model.sizes)
+    def crop(size: int, stored: Example, seed: tuple[int, ...]) -> Example:
+        return augment_stored(stored, seed, amounts, model.sizes_at(size))
 
     def batches(stage: stages.Stage, steps: range) -> Iterator[Example]:
         mix = [(dataset(name), weight) for name, weight in parse_mix(stage.data).items()]
@@ -58,9 +58,10 @@ def main() -> None:
         sampler = Sampler([len(x) for x, _ in mix], [w for _, w in mix], stage.batch_size, seed)
         for step in steps:
             chosen = [mix[number][0][row] for number, row in sampler.batch(step)]
-            yield stack(pool.map(crop, chosen, sampler.seeds(step)))
+            sizes = [stage.image_size] * len(chosen)
+            yield stack(pool.map(crop, sizes, chosen, sampler.seeds(step)))
 
-    preview = stack(crop(person, (0,)) for person in dataset("generated")[:1]).image
+    preview = stack([crop(model.sizes[0], dataset("generated")[0], (0,))]).image
     with contextlib.suppress(KeyboardInterrupt):
         training.train(settings, model, args.workdir, batches, preview)
 

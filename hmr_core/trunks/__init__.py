@@ -40,7 +40,7 @@ def map_size(trunk: str, image_size: int) -> int:
         raise InputError(f"No trunk called {trunk}. Choose from {', '.join(TRUNKS)}.")
     patch, cells = (dinov2.PATCH, token_decoder.CELLS) if trunk in TRANSFORMERS else (16, 4)
     if image_size <= 0 or image_size % patch:
-        raise InputError(f"model.image_size is {image_size}; use a multiple of {patch}.")
+        raise InputError(f"An image_size is {image_size}; use a multiple of {patch}.")
     return image_size // patch * cells
 
 
