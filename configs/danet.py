@@ -51,6 +51,7 @@ def _h36m() -> ConfigDict:
     config.description = "DaNet as in the paper: HRNet-W48 at 224 px on Human3.6M."
     config.method = "danet"
     config.body = ""
+    config.start_from = ""
     config.seed = 0
     config.batch_size = 16
     config.precision = "float32"
@@ -183,7 +184,7 @@ def _photos() -> ConfigDict:
     drawn = "generated=7,lsp_fitted=1"
     refitted = "generated=6,lsp_refitted=2,lspet_refitted=8"
     stages = {
-        "warmup": stage(2400, 1.4e-3, fitted, "uvi", losses=maps, image_size=126),
+        "warmup": stage(2400, 1.4e-3, fitted, "uvi", losses=maps, image_size=140),
         "lift": stage(14_000, 2e-3, poses, "lifter", losses=guess, inputs="poses", batch_size=256),
         "maps": stage(1500, 1e-3, drawn, "regressor", losses=mesh, inputs="labels", batch_size=32),
         "main": stage(4000, 8e-4, refitted, "", losses=maps | mesh, gently=("lifter",)),

@@ -8,7 +8,7 @@ import safetensors.numpy
 from flax import traverse_util
 
 from hmr_jax import files, runs
-from hmr_jax.model import Config, Variables
+from hmr_jax.model import Config, Model, Variables
 from smpl_jax import InputError
 
 FORMAT_VERSION = 1
@@ -41,6 +41,23 @@ def read(model: str | Path) -> tuple[Config, Variables]:
     if version != FORMAT_VERSION or not config.keys() >= set(_REQUIRED):
         raise InputError(f"{path} was written by a later release. Upgrade hmr-jax.")
     return config, traverse_util.unflatten_dict(flat, sep="/")
+
+
+def starting_variables(source: str, model: Model) -> Variables:
+    """A stored model's variables, for a run that goes on from them with the same network."""
+    stored, variables = read(source)
+    model.check_fingerprints(stored, source)
+    ours, theirs = (
+        {name: np.shape(value) for name, value in traverse_util.flatten_dict(x, sep="/").items()}
+        for x in (model.initialize(seed=0), variables)
+    )
+    if odd := sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name)):
+        raise InputError(
+            f"{source} is another network than config.model describes: {odd[0]} is "
+            f"{theirs.get(odd[0], 'absent')} there and {ours.get(odd[0], 'absent')} here. "
+            "Use the preset that it was trained with."
+        )
+    return variables
 
 
 def write(path: Path, config: Config, variables: Variables) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from hmr_core.example import Example
-from hmr_jax import devices, pictures, runs, stages
+from hmr_jax import devices, model_files, pictures, runs, stages
 from hmr_jax.checkpoints import Checkpoints
 from hmr_jax.logs import Logs
 from hmr_jax.model import Config, Model, Variables
@@ -44,7 +44,11 @@ def train(
             return
         if saved.step:
             _LOG.info("Resuming %s from step %d", workdir, saved.step)
-        variables = saved.variables() if saved.step else model.initialize(config["seed"])
+            variables = saved.variables()
+        elif config["start_from"]:
+            variables = model_files.starting_variables(config["start_from"], model)
+        else:
+            variables = model.initialize(config["seed"])
 
         with Logs(workdir, saved.step, config["max_steps"]) as logs, _deferred_stop() as stop:
             loop = _Loop(config, model, saved, logs, stop, preview)

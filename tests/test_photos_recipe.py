@@ -1,5 +1,6 @@
 """The commands that make the shipped weights, on a tiny trunk and a miniature of LSP."""
 
+import chex
 import cv2
 import numpy as np
 import pytest
@@ -93,6 +94,16 @@ def test_an_exported_file_predicts_as_its_run_does(folder, people, monkeypatch):
         for model in ("run", "tiny.safetensors")
     )
     np.testing.assert_allclose(file.pose, run.pose, atol=0.01)
+
+
+def test_a_run_goes_on_from_another_but_only_with_the_same_network(folder):
+    words = [*TRAIN, "--config.start_from=run", "--config.max_steps=1", "--config.refine=False"]
+    words += ["--config.stages.warmup.learning_rate=0.0"]
+    command(folder, "train", *words, "--workdir=tuned")
+    before, after = (model_files.read(folder / name)[1]["params"] for name in ("run", "tuned"))
+    chex.assert_trees_all_equal(before, after)
+    words += ["--config.model.lifter=16", "--workdir=other"]
+    assert "another network" in finish(start(folder, ["-m", "hmr_jax"], "train", *words), True)
 
 
 def test_packed_datasets_train_to_the_same_losses_without_tensorflow(folder):
