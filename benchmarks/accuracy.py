@@ -17,8 +17,9 @@ import smpl_jax
 from hmr_core.example import stack
 from hmr_jax import evaluation, metrics
 from hmr_jax.people import KEYPOINT_NAMES, People
-from hmr_jax.predictor import Predictor, Scene
+from hmr_jax.predictor import Predictor
 from hmr_jax.protocols import PROTOCOLS
+from hmr_jax.scenes import Scene
 from input_pipeline.augmentation import CONTEXT, View, reframe
 from input_pipeline.generated import backgrounds, people
 from smpl_jax import joints, limits
@@ -101,7 +102,7 @@ def coco(predictor: Predictor, file: Path, photos: Path) -> Scores:
 def motion(predictor: Predictor, clips: Sequence[Path], photos: str) -> Scores:
     """On generated people in the clips' poses, in tight crops."""
     poses = np.random.default_rng(0).permutation(distinct_poses(clips))[:_MOTION_PEOPLE]
-    size, body = predictor.model.sizes[0], predictor.body
+    size, body = predictor.recovery.model.sizes[0], predictor.body
     drawn = people.generate(
         body,
         poses.reshape(-1, 24, 3),
@@ -113,7 +114,7 @@ def motion(predictor: Predictor, clips: Sequence[Path], photos: str) -> Scores:
     crops = [reframe(person, View(zoom=CONTEXT), size, 1) for person in drawn]
     batches = [stack(crops[start : start + 8]) for start in range(0, len(crops), 8)]
     mean, protocol = evaluation.mean_labels(batches), PROTOCOLS["generated"]
-    report = evaluation.evaluate(predictor.predict_crops, batches, protocol, mean, body)
+    report = evaluation.evaluate(predictor.recovery.predict_crops, batches, protocol, mean, body)
     for name in ("pa_mpjpe", "mpjpe", "pve"):
         yield f"Motion capture, {len(crops)} people: {name}", report["metrics"][name]
 

@@ -1,5 +1,7 @@
 """Square crops of photos. Coordinates start at an image's corner, and a crop spans [-1, 1]."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 from jaxtyping import Float
@@ -37,3 +39,19 @@ def warp(
     affine[:, 2] += affine[:, :2].sum(axis=1) / 2 - 0.5  # OpenCV counts from pixel centres.
     method = cv2.INTER_LINEAR if smooth else cv2.INTER_NEAREST
     return cv2.warpAffine(image, affine, (size, size), flags=method)
+
+
+def clip_boxes(boxes: Float[np.ndarray, "n 4"], size: Sequence[int]) -> Float[np.ndarray, "n 4"]:
+    """What of each box lies in a picture of that width and height."""
+    low, high = (np.clip(corner, 0, size) for corner in (boxes[:, :2], boxes[:, :2] + boxes[:, 2:]))
+    return np.hstack([low, high - low])
+
+
+def overlaps(
+    first: Float[np.ndarray, "n 4"], second: Float[np.ndarray, "m 4"]
+) -> Float[np.ndarray, "n m"]:
+    """Intersection over union, for every pair of boxes."""
+    a, b = first[:, None], second[None]
+    ends = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:])
+    shared = np.maximum(ends - np.maximum(a[..., :2], b[..., :2]), 0).prod(axis=-1)
+    return shared / (a[..., 2:].prod(axis=-1) + b[..., 2:].prod(axis=-1) - shared + 1e-9)

@@ -37,10 +37,15 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _predict(args: argparse.Namespace) -> None:
     from hmr_jax import predicting
+    from hmr_jax.box_files import BoxFile
 
-    photos = predicting.plan(args.inputs, args.out)
-    predictor = hmr_jax.load(args.model, body=args.body, trunk=args.trunk, refine=args.refine)
-    predicting.run(predictor, photos, args.box, args.focal_length)
+    sources = predicting.plan(args.inputs, args.out)
+    boxes = BoxFile(args.boxes) if args.boxes else args.box
+    predictor = hmr_jax.load(
+        args.model, body=args.body, trunk=args.trunk, detector=args.detector, refine=args.refine
+    )
+    options = ("focal_length", "whole_image", "smooth", "uvi", "vertices", "exports")
+    predicting.Job(predictor, boxes, **{name: vars(args)[name] for name in options}).run(sources)
 
 
 def _fit(args: argparse.Namespace) -> None:
@@ -83,7 +88,7 @@ def _fit_data(args: argparse.Namespace) -> None:
 
     hinters = [fitted_dataset.file_hinter(path) for path in args.hints]
     for name in args.model or ([] if args.hints else ["danet"]):
-        hinters.append(fitted_dataset.model_hinter(hmr_jax.load(name, body=args.body)))
+        hinters.append(fitted_dataset.model_hinter(hmr_jax.load(name, body=args.body).recovery))
     fitted_dataset.Fitted(args.source, model.load_body(args.body), hinters).write(args.out)
 
 
@@ -95,6 +100,14 @@ def _box(text: str) -> list[float]:
     return [x, y, width, height]
 
 
+def _formats(text: str) -> list[str]:
+    formats = text.lower().replace(",", " ").split()
+    if unknown := [name for name in formats if name not in hmr_jax.EXPORTS]:
+        known = ", ".join(hmr_jax.EXPORTS)
+        raise argparse.ArgumentTypeError(f"no format called {unknown[0]}; choose from {known}")
+    return formats
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("hmr-jax", description="3D human meshes from photos, in JAX.")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -104,24 +117,35 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add_predict(commands: Any) -> None:
-    predict = commands.add_parser("predict", help="recover meshes from photos")
+    predict = commands.add_parser("predict", help="recover meshes from photos and videos")
     predict.set_defaults(run=_predict)
-    predict.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="photos or folders")
+    predict.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="files or folders")
     predict.add_argument("--out", type=Path, required=True, help="the folder for the results")
-    where = predict.add_mutually_exclusive_group(required=True)
-    where.add_argument(
-        "--box", type=_box, action="append", metavar="X,Y,W,H", help="a person; may be repeated"
-    )
-    where.add_argument("--whole-image", action="store_true", help="one person fills each photo")
-    predict.add_argument("--model", default="danet", help="danet, a model file or a run's folder")
-    predict.add_argument("--focal-length", type=float, help="pixels (default: the diagonal)")
-    predict.add_argument(
+
+    where = predict.add_argument_group("where people are (default: a detector finds everyone)")
+    add = where.add_mutually_exclusive_group().add_argument
+    add("--box", type=_box, action="append", metavar="X,Y,W,H", help="a person; may be repeated")
+    add("--boxes", type=Path, metavar="JSON", help="boxes, or OpenPose's or COCO's annotations")
+    add("--whole-image", action="store_true", help="one person fills each picture")
+
+    add = predict.add_argument_group("results").add_argument
+    formats = {"metavar": "FORMAT,...", "help": f"any of {','.join(hmr_jax.EXPORTS)}"}
+    add("--export", dest="exports", type=_formats, action="extend", default=[], **formats)
+    add("--focal-length", type=float, metavar="PIXELS", help="default: from EXIF, or the diagonal")
+    add("--no-smooth", dest="smooth", action="store_false", help="leave a video's motion raw")
+    add("--vertices", action="store_true", help="put vertices in a video's .npz too")
+    add("--uvi", action="store_true", help="keep and draw the network's UVI maps")
+
+    add = predict.add_argument_group("models").add_argument
+    add("--model", default="danet", help="danet, a model file or a run's folder")
+    add(
         "--refine",
         action=argparse.BooleanOptionalAction,
         help="fit each mesh to what the network saw (default: as the model says)",
     )
-    predict.add_argument("--trunk", default="", help="the trunk's file, in place of its download")
-    predict.add_argument("--body", default="", help=_BODY_HELP)
+    add("--trunk", default="", metavar="FILE", help="the trunk, in place of its download")
+    add("--detector", default="", metavar="FILE", help="the detector, in place of its download")
+    add("--body", default="", metavar="FILE", help=_BODY_HELP)
 
 
 def _add_fit(commands: Any) -> None:

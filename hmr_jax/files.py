@@ -1,8 +1,8 @@
 """Writes each file in one step, so that a crash leaves the old one or the new."""
 
-import io
+import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,22 @@ import cv2
 import numpy as np
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    """Create or replace the file, and any folders above it."""
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which then creates or replaces `path`. Missing folders are made."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.incomplete")
-    scratch.write_bytes(content)
-    scratch.replace(path)
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """Write the bytes."""
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -25,8 +35,8 @@ def write_json(path: Path, value: Any) -> None:
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     """Write an .npz file that opens without pickle."""
-    np.savez(content := io.BytesIO(), allow_pickle=False, **arrays)
-    write_bytes(path, content.getvalue())
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, allow_pickle=False, **arrays)
 
 
 def write_picture(path: Path, rgb: np.ndarray) -> None:

@@ -16,7 +16,7 @@ from hmr_core.prediction import LANDMARKS, Prediction, landmarks_of
 from hmr_jax import files, labelling, pictures
 from hmr_jax.keypoint_files import KeypointFile
 from hmr_jax.labelling import Hint
-from hmr_jax.predictor import Predictor
+from hmr_jax.recovery import Recovery
 from input_pipeline import datasets, stream
 from input_pipeline.augmentation import CONTEXT, View, reframe
 from input_pipeline.encoding import decode_images
@@ -95,13 +95,13 @@ def file_hinter(path: Path) -> Hinter:
     return hint
 
 
-def model_hinter(predictor: Predictor) -> Hinter:
+def model_hinter(recovery: Recovery) -> Hinter:
     """Hints from a trained model's meshes."""
 
     def hint(_: Sequence[str], stored: Sequence[Example]) -> Hint:
-        view, size = View(zoom=CONTEXT), predictor.model.sizes[0]
-        found = predictor.predict_crops(stack(reframe(x, view, size, 1) for x in stored).image)
-        posed = smpl_jax.forward(predictor.body, found.pose, found.betas)
+        view, size = View(zoom=CONTEXT), recovery.model.sizes[0]
+        found = recovery.predict_crops(stack(reframe(x, view, size, 1) for x in stored).image)
+        posed = smpl_jax.forward(recovery.body, found.pose, found.betas)
         points = landmarks_of(posed) - posed.joints[:, :1]
         in_crop = cameras.weak_perspective(points, found.camera) / CONTEXT
         return Hint(LANDMARKS, np.asarray(in_crop), np.asarray(points))

@@ -58,7 +58,7 @@ class Model:
     """Everything about a network but its variables.
 
     Attributes:
-        constants: On every device.
+        frozen: The published weights that never change.
         fingerprints: Hashes of the constants, which stored variables must have been trained with.
     """
 
@@ -66,13 +66,17 @@ class Model:
         self.method: Method = choose("method", config["method"], METHODS)(config["model"])
         self.body = load_body(config["body"])
         self._layers = choose("precision", config["precision"], _PRECISIONS)
-        frozen, frozen_hash = pretrained.load_frozen(
+        self.frozen, frozen_hash = pretrained.load_frozen(
             w for w in self.method.pretrained() if w.frozen
         )
-        self.constants: Constants = devices.replicate(Constants(self.body, frozen))
         self.fingerprints = {"body_fingerprint": self.body.fingerprint}
-        if frozen:
+        if self.frozen:
             self.fingerprints["trunk_sha256"] = frozen_hash
+
+    @functools.cached_property
+    def constants(self) -> Constants:
+        """On every device."""
+        return devices.replicate(Constants(self.body, self.frozen))
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -114,10 +118,11 @@ class Model:
         prediction = self._predict(variables, devices.shard(padded), self.constants)
         return jax.tree.map(lambda x: x[: len(images)], devices.unshard(prediction))
 
+    def apply(self, variables: Variables, images: jax.Array, constants: Constants) -> Prediction:
+        """The prediction as a pure function, for one device."""
+        outputs = self.network(False).apply(variables | {"frozen": constants.frozen}, images)
+        return self.method.predict(outputs, constants.body)
+
     @functools.cached_property
     def _predict(self) -> Callable[..., Prediction]:
-        def predict(variables: Variables, images: jax.Array, constants: Constants) -> Prediction:
-            outputs = self.network(False).apply(variables | {"frozen": constants.frozen}, images)
-            return self.method.predict(outputs, constants.body)
-
-        return devices.parallel(predict)
+        return devices.parallel(self.apply)

@@ -18,12 +18,16 @@ def sheet(images: AnyArray, prediction: Prediction, body: Body, most: int = _COL
     photos = _enlarge(images, cv2.INTER_LINEAR) / np.float32(255)
     rows = [photos, *_draw_meshes(photos, shown.vertices, shown.camera, body.faces)]
     if shown.uvi is not None:
-        colors = np.asarray(shown.uvi)[..., [2, 0, 1]] / [parts.NUM_PARTS, 1, 1]
-        rows.insert(1, _enlarge(colors, cv2.INTER_NEAREST))
+        rows.insert(1, _enlarge(uvi_colors(shown.uvi), cv2.INTER_NEAREST))
     tiles = np.round(255 * np.nan_to_num(np.hstack(rows)).clip(0, 1)).astype(np.uint8)
     columns = min(len(tiles), _COLUMNS)
     tiles = np.pad(tiles, [(0, -len(tiles) % columns), (0, 0), (0, 0), (0, 0)])
     return np.vstack([np.hstack(list(band)) for band in np.split(tiles, len(tiles) // columns)])
+
+
+def uvi_colors(uvi: AnyArray) -> np.ndarray:
+    """RGB from 0 to 1: the part, U and V."""
+    return np.asarray(uvi)[..., [2, 0, 1]] / [parts.NUM_PARTS, 1, 1]
 
 
 @jax.jit

@@ -18,9 +18,14 @@ def cache_folder() -> Path:
     return Path(os.environ.get("HMR_JAX_CACHE") or Path(base, "hmr-jax"))
 
 
+def programs_folder() -> Path:
+    """The part of the cache for traced and compiled programs."""
+    return cache_folder() / "compiled"
+
+
 def configure() -> None:
     """Set the compilation cache, XLA's flags and the allocator. The user's own variables win."""
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "compiled"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(programs_folder()))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if _YNN_FLAG not in (flags := os.environ.get("XLA_FLAGS", "")):

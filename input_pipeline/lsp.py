@@ -37,7 +37,7 @@ class Lsp(ExampleBuilder):
     def _examples(self, rows: np.ndarray) -> Iterator[Named]:
         for row in rows:
             name = f"im{row + 1:04}.jpg"
-            photo = read_photo(self._source / "images" / name)
+            photo = read_photo(self._source / "images" / name).rgb
             corners = np.array([(0, 0), photo.shape[1::-1]])
             yield name, keypoint_example(photo, corners, self._keypoints[row], joints.LSP, margin=1)
 
@@ -69,7 +69,7 @@ class Lspet(ExampleBuilder):
         margin = 1.1 * crops.MARGIN
         for row, outline in outlines.items():
             name = f"im{row + 1:05}.jpg"
-            photo = read_photo(self._source / "images" / name)
+            photo = read_photo(self._source / "images" / name).rgb
             yield name, keypoint_example(photo, outline, self._keypoints[row], joints.LSP, margin)
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
 import cv2
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import scipy.io
+from scipy.spatial.transform import Rotation
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -107,3 +109,37 @@ def shipped_trunk():
         if os.environ.get("CI"):
             raise
         pytest.skip(f"The trunk cannot be downloaded: {error}")
+
+
+def walkers(body, times, frame_rate, absent=()):
+    """Two people who turn, swing their limbs and move. `absent` has (frame, track) pairs."""
+    from hmr_jax.people import People
+
+    rng, rows = np.random.default_rng(3), []
+    swings, shapes = rng.normal(0, 0.25, (2, 24, 3)), rng.normal(size=(2, 10))
+    for frame, time in enumerate(times):
+        for track in (t for t in range(2) if (frame, t) not in absent):
+            pose = swings[track] * np.sin(3 * time + 1)
+            pose[0] = Rotation.from_euler("XY", [np.pi, 2 * time + track]).as_rotvec()
+            row = {"pose": pose, "betas": shapes[track], "frame": frame, "time": time}
+            row |= {"translation": (track - 1 + 0.5 * time, 0.1, 4 + track), "track": track}
+            rows.append(row | {"focal_length": 800, "box": (0, 0, 9, 9), "crop": (0, 0, 9, 9)})
+    return People.of(rows, body, (640, 480), frame_rate)
+
+
+def write_video(path, pictures, times, rotation=0, aspect=1):
+    """H.264, whose players are to turn it anticlockwise by `rotation` degrees."""
+    import av
+
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libx264", 10, {"crf": "12"})
+        stream.height, stream.width = pictures[0].shape[:2]
+        stream.codec_context.time_base = tick = Fraction(1, 1000)
+        stream.codec_context.sample_aspect_ratio = Fraction(aspect)
+        stream.set_display_rotation(rotation)
+        for picture, time in zip(pictures, times, strict=True):
+            frame = av.VideoFrame.from_ndarray(picture, "rgb24")
+            frame.pts, frame.time_base = round(1000 * time), tick
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path

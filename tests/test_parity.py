@@ -4,14 +4,17 @@ import importlib.util
 import sys
 from unittest import mock
 
+import cv2
 import jax
 import numpy as np
 import pytest
 
 import smpl_jax
+from hmr_core import detr
 from hmr_core.layers import Layers
 from hmr_core.trunks import TRUNKS, pretrained
-from tests.support import PARENTS, random_model
+from hmr_jax import detector
+from tests.support import PARENTS, ROOT, random_model
 
 pytestmark = pytest.mark.parity
 
@@ -19,11 +22,16 @@ pytestmark = pytest.mark.parity
 @pytest.fixture(scope="module")
 def timm():
     # timm imports torchvision for its data loading, which these models do not use.
-    if importlib.util.find_spec("torchvision") is None:
-        for name in ("", ".ops.misc", ".transforms", ".transforms.functional", ".datasets"):
-            sys.modules[f"torchvision{name}"] = mock.MagicMock(__spec__=None)
-        sys.modules["torchvision.ops.misc"].FrozenBatchNorm2d = type("Unused", (), {})
-    return importlib.import_module("timm")
+    names = ("", ".ops.misc", ".transforms", ".transforms.functional", ".datasets")
+    if importlib.util.find_spec("torchvision"):
+        return importlib.import_module("timm")
+    stand_ins = {f"torchvision{name}": mock.MagicMock(__spec__=None) for name in names}
+    stand_ins["torchvision.ops.misc"].FrozenBatchNorm2d = type("Unused", (), {})
+    sys.modules.update(stand_ins)
+    module = importlib.import_module("timm")
+    for name in stand_ins:
+        del sys.modules[name]
+    return module
 
 
 @pytest.mark.parametrize("count", [1, 40])
@@ -98,7 +106,7 @@ def test_hrnet_w48_matches_timm_on_random_weights(timm, tmp_path):
     assert_same_maps(reference.eval(), TRUNKS["hrnet_w48"](Layers(), outputs=4), path)
 
 
-@pytest.mark.parametrize("size", [(196, 196), (168, 224)])
+@pytest.mark.parametrize("size", [(168, 168), (140, 224)])
 def test_dinov2_matches_transformers(size):
     import torch
     import transformers
@@ -117,3 +125,28 @@ def test_dinov2_matches_transformers(size):
         blocks = jax.jit(trunk.apply)(trunk.lazy_init(jax.random.key(0), images) | frozen, images)
     for ours, theirs in zip((blocks[8], blocks[11]), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4 * theirs.max().item())
+
+
+def test_detr_matches_transformers_on_a_padded_picture(timm):
+    import torch
+    import transformers
+    from transformers.utils import import_utils
+
+    # It remembers whether timm is there, and counts torchvision as a part of timm.
+    import_utils.is_timm_available.cache_clear()
+    with mock.patch.object(import_utils, "is_torchvision_available", lambda: True):
+        assert import_utils.is_timm_available()
+
+    canvas = cv2.resize(cv2.imread(str(ROOT / "docs/starter.jpg")), (320, 224))
+    size, mask = np.array([200, 270]), np.zeros((1, 224, 320), int)
+    mask[:, :200, :270] = 1
+    pixels = ((canvas / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225] * mask[..., None]).astype("f")
+    reference = transformers.DetrForObjectDetection.from_pretrained(detector.NAME).eval()
+    with torch.no_grad():
+        expected = reference(torch.tensor(pixels).permute(0, 3, 1, 2), torch.tensor(mask))
+
+    with jax.default_matmul_precision("highest"):
+        weights = detr.arrange(pretrained.read(detector.NAME)[0])
+        logits, boxes = jax.jit(detr.detect)(weights, canvas, size)
+    np.testing.assert_allclose(logits, expected.logits[0], atol=2e-3)
+    np.testing.assert_allclose(boxes, expected.pred_boxes[0], atol=2e-4)

@@ -44,6 +44,11 @@ def map_size(trunk: str, image_size: int) -> int:
     return image_size // patch * cells
 
 
+def normalize(images: UInt8[Array, "*b 3"]) -> Float[Array, "*b 3"]:
+    """RGB bytes as the trunks were trained to take them."""
+    return (images - _IMAGENET_MEAN) / _IMAGENET_DEVIATION
+
+
 class DenseFeatures(nn.Module):
     """A transformer's decoded tokens, or the finest map with the coarser ones fused into it."""
 
@@ -53,7 +58,7 @@ class DenseFeatures(nn.Module):
     @nn.compact
     def __call__(self, images: UInt8[Array, "b h w 3"]) -> Float[Array, "b size size c"]:
         trunk = TRUNKS[self.trunk](self.layers, name="trunk")
-        levels = trunk((images - _IMAGENET_MEAN) / _IMAGENET_DEVIATION)
+        levels = trunk(normalize(images))
         if self.trunk in TRANSFORMERS:
             return token_decoder.TokenDecoder(self.layers, name="decoder")(levels)
         *finer, x = levels

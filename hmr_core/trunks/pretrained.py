@@ -1,7 +1,7 @@
 """Loads published weights into modules that use the publishers' names."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ from flax import traverse_util
 from smpl_jax import InputError
 
 _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
+_TRUNK_OPTION = "--trunk, or in a config in place of the name"
+_FLAX_NAMES = {theirs: ours for ours, theirs in _TORCH_NAMES.items()}
 
 
 class Pretrained(NamedTuple):
@@ -32,14 +34,13 @@ class Pretrained(NamedTuple):
 
 def load(variables: dict[str, Any], pretrained: Pretrained) -> dict[str, Any]:
     """Replace every parameter and statistic of the module. None may be missing or misshapen."""
-    tensors, depth = _read(pretrained.source)[0], len(pretrained.module) + 1
+    tensors, depth = read(pretrained.source)[0], len(pretrained.module) + 1
     flat = traverse_util.flatten_dict(variables)
     for path, value in flat.items():
         if path[1:depth] != pretrained.module or path[depth] in pretrained.fresh:
             continue
         key = ".".join([*path[depth:-1], _TORCH_NAMES.get(path[-1], path[-1])])
-        tensor = tensors.get(key, np.zeros(0))
-        tensor = tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor
+        tensor = _channels_last(tensors.get(key, np.zeros(0)))
         if tensor.shape != value.shape:
             raise InputError(
                 f"{pretrained.source} does not fit {'/'.join(pretrained.module)}: {key} is missing "
@@ -53,13 +54,26 @@ def load_frozen(wanted: Iterable[Pretrained]) -> tuple[dict[str, Any], str]:
     """A network's `frozen` collection, and the SHA-256 of the files that it came from."""
     tensors, hashes = {}, []
     for pretrained in wanted:
-        tensors[pretrained.module], path = _read(pretrained.source)
+        tensors[pretrained.module], path = read(pretrained.source)
         with path.open("rb") as file:
             hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
     return traverse_util.unflatten_dict(tensors), ",".join(hashes)
 
 
-def _read(source: str) -> tuple[dict[str, np.ndarray], Path]:
+def as_variables(tensors: Mapping[str, np.ndarray], prefix: str) -> dict[str, Any]:
+    """A ResNet's variables, from the tensors whose names have the prefix."""
+    flat = {}
+    for key, tensor in tensors.items():
+        layer, _, role = key.removeprefix(prefix).rpartition(".")
+        if key.startswith(prefix) and role != "num_batches_tracked":
+            name = "kernel" if tensor.ndim == 4 else _FLAX_NAMES.get(role, role)
+            collection = "batch_stats" if role.startswith("running") else "params"
+            flat[collection, *layer.split(".", 1), name] = _channels_last(tensor)
+    return traverse_util.unflatten_dict(flat)
+
+
+def read(source: str, option: str = _TRUNK_OPTION) -> tuple[dict[str, np.ndarray], Path]:
+    """The tensors of a Hugging Face model or a .safetensors file, and where they lie."""
     try:
         path = Path(source if Path(source).is_file() else _download(source))
         return safetensors.numpy.load_file(path), path
@@ -67,8 +81,13 @@ def _read(source: str) -> tuple[dict[str, np.ndarray], Path]:
         reason = str(error).strip().partition("\n")[0]
         raise InputError(
             f"Cannot get the weights {source} ({reason}). Check the name and the network, or "
-            "fetch its model.safetensors yourself and give that file's path instead."
+            "fetch its model.safetensors from huggingface.co on another machine, put it anywhere, "
+            f"and give its path as {option}."
         ) from error
+
+
+def _channels_last(tensor: np.ndarray) -> np.ndarray:
+    return tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor
 
 
 def _download(name: str) -> str:

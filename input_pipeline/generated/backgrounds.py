@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from hmr_core import crops
-from input_pipeline.photos import find_photos, read_photo
+from input_pipeline.photos import find_files, read_photo
 from smpl_jax import InputError
 
 
@@ -15,7 +15,7 @@ def find(folder: str) -> list[Path]:
     """The photos below a folder; none if no folder is named."""
     if not folder:
         return []
-    if not (photos := find_photos(Path(folder))):
+    if not (photos := find_files(Path(folder))):
         raise InputError(f"{folder} holds no photos. Check data.generated.backgrounds.")
     return photos
 
@@ -24,7 +24,7 @@ def background(photos: Sequence[Path], size: int, rng: np.random.Generator) -> n
     """A square RGB image."""
     if not photos:
         return _clutter(size, rng)
-    photo = read_photo(photos[int(rng.integers(len(photos)))])
+    photo = read_photo(photos[int(rng.integers(len(photos)))]).rgb
     side = min(photo.shape[:2]) * rng.uniform(0.4, 1)
     corner = rng.random(2) * (np.array(photo.shape[1::-1]) - side)
     return crops.warp(photo, crops.pixels_to_crop(np.array([*corner, side, side])), size)

@@ -1,0 +1,99 @@
+"""Runs a trained model on each person of some scenes, and puts them in their picture's camera."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+import smpl_jax
+from hmr_core import crops, refining
+from hmr_core.example import AnyArray
+from hmr_core.lens import Lens
+from hmr_core.prediction import Prediction
+from hmr_jax import model_files, programs
+from hmr_jax.model import Constants, Model
+from hmr_jax.people import Row
+from hmr_jax.scenes import Scene
+from smpl_jax import InputError, rotations
+from smpl_jax.precision import matmul
+
+_FAR_AWAY = 1e-4  # A crop's half side over the focal length, at which perspective is weak.
+_OF_THE_CROP = ("vertices", "keypoints", "camera", "pose", "betas", "uvi")
+
+
+class Recovery:
+    """A trained model. `hmr_jax.load` documents the arguments."""
+
+    def __init__(
+        self, model: str | Path, body: str | Path, trunk: str | Path, refine: bool | None
+    ) -> None:
+        stored, variables = model_files.read(model)
+        if stored["body"] and not body and not Path(model).is_dir():
+            raise InputError(
+                f"{model} was trained with {stored['body']}. Give that file as --body."
+            )
+        settings = stored["model"] | ({"trunk_weights": str(trunk)} if trunk else {})
+        # Float32 whatever it was trained in, so that every machine gives the same answer.
+        fields = {"body": str(body) or stored["body"], "model": settings, "precision": "float32"}
+        self.model = Model({**stored, **fields})
+        self.model.check_fingerprints(stored, model)
+        self.body = self.model.body
+        refine = stored.get("refine", False) if refine is None else refine
+        knowledge = refining.knowledge(self.body) if refine else None
+        constants = Constants(self.body, self.model.frozen)
+        self._arrays = jax.device_put((variables, constants, knowledge))
+        self._program = programs.remembered(self._recover, (stored["method"], stored["model"]))
+
+    def predict_crops(self, images: AnyArray) -> Prediction:
+        """The prediction for crops of the network's size, refined if that is this one's way."""
+        lens = Lens(*jax.device_put((np.zeros((len(images), 2)), np.full(len(images), _FAR_AWAY))))
+        found = self._program(*self._arrays, images, lens)[0]
+        return Prediction(**found)
+
+    def rows(self, scenes: Iterable[Scene], uvi: bool = False) -> Iterator[Row]:
+        """Each person of each scene in turn. Only their crops are kept while they wait."""
+        waiting = (self._cut(scene, row) for scene in scenes for row in range(len(scene.boxes)))
+        size, first = 4 if jax.default_backend() == "cpu" else 32, True
+        while group := list(itertools.islice(waiting, size)):
+            # Two sizes are ever compiled, and one of them only for a person who comes alone.
+            padded = group + group[-1:] * (0 if first and len(group) == 1 else size - len(group))
+            inputs = jax.tree.map(lambda *x: np.stack(x), *(each[1:] for each in padded))
+            crop, placed = jax.device_get(self._program(*self._arrays, *inputs))
+            if uvi and "uvi" not in crop:
+                raise InputError("This model draws no UVI maps. Leave out --uvi.")
+            placed |= {"uvi": crop["uvi"]} if uvi else {}
+            for place, (row, _, _) in enumerate(group):
+                yield row | {name: values[place] for name, values in placed.items()}
+            first = False
+
+    def _cut(self, scene: Scene, row: int) -> tuple[Row, np.ndarray, Lens]:
+        box, focal = scene.boxes[row], scene.focal_length
+        square = crops.square_box(np.array([box[:2], box[:2] + box[2:]]), scene.margin)
+        image = crops.warp(scene.image, crops.pixels_to_crop(square), self.model.sizes[0])
+        centre = square[:2] + (square[2:] - scene.image.shape[1::-1]) / 2
+        known = {"box": box, "crop": square, "focal_length": focal, "track": scene.tracks[row]}
+        known |= {"frame": scene.frame, "time": scene.time}
+        return known, image, Lens(centre / focal, square[2] / 2 / focal)
+
+    def _recover(
+        self,
+        variables: Any,
+        constants: Constants,
+        knowledge: refining.Knowledge | None,
+        images: jax.Array,
+        lens: Lens,
+    ) -> tuple[dict[str, jax.Array], dict[str, jax.Array]]:
+        """The prediction for the crop, and the body in the picture's camera."""
+        found = self.model.apply(variables, images, constants)
+        if knowledge:
+            found = refining.refine(found, knowledge, lens)
+        assert found.pose is not None and found.betas is not None
+        root = matmul(lens.turn, rotations.axis_angle_to_matrix(found.pose[:, 0]))
+        pose = found.pose.at[:, 0].set(rotations.matrix_to_axis_angle(root))
+        pelvis = smpl_jax.forward_joints(constants.body, pose, found.betas).joints[:, 0]
+        crop = {name: x for name in _OF_THE_CROP if (x := getattr(found, name)) is not None}
+        translation = lens.place(found.camera) - pelvis
+        return crop, {"pose": pose, "betas": found.betas, "translation": translation}

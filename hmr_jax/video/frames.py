@@ -1,0 +1,102 @@
+"""Reads and writes videos a frame at a time."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+import numpy as np
+
+from hmr_jax import files, progress
+from smpl_jax import InputError
+
+# A playlist under a video's name would make FFmpeg open other files, or the network.
+_OPTIONS = {
+    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf,gif",
+    "protocol_whitelist": "file",
+}
+_MOST_PIXELS = 8192 * 4352
+_TICK = Fraction(1, 90_000)
+
+
+class Frame(NamedTuple):
+    """A picture as a player shows it, and the seconds since the first."""
+
+    number: int
+    time: float
+    rgb: np.ndarray
+
+
+class Video:
+    """A video's file. Each pass over it decodes it afresh.
+
+    Attributes:
+        size: Width and height, as shown.
+        rate: Frames a second, on average.
+        frames_read: In the latest pass.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.frames_read = path, 0
+        with self._open() as (container, stream):
+            self.rate = float(stream.average_rate or stream.guessed_rate or 25)
+            self._count = stream.frames or round((container.duration or 0) / 1e6 * self.rate)
+            self.size = _upright(next(container.decode(stream)), stream).shape[1::-1]
+
+    def __iter__(self) -> Iterator[Frame]:
+        with self._open() as (container, stream):
+            time, start = -1 / self.rate, None
+            decoded = progress.shown(container.decode(stream), self.path.name, self._count or None)
+            for number, frame in enumerate(decoded):
+                start = (frame.time or 0) if start is None else start
+                stamp = (frame.time or 0) - start
+                # Stamps can be missing, or start again where recordings were joined.
+                time = stamp if stamp > time + 1e-4 else time + 1 / self.rate
+                self.frames_read = number + 1
+                yield Frame(number, time, _upright(frame, stream, self.size))
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
+        try:
+            with av.open(f"file:{self.path}", options=_OPTIONS) as container:
+                stream = container.streams.video[0]
+                if stream.width * stream.height > _MOST_PIXELS:
+                    raise InputError(f"{self.path} is larger than 8K. Save a smaller copy.")
+                yield container, stream
+        except (av.FFmpegError, IndexError, StopIteration) as error:
+            raise InputError(
+                f"{self.path} is missing, cut off or not a video. Get it again, or save it as MP4."
+            ) from error
+
+
+def write(path: Path, frames: Iterable[Frame], rate: float) -> None:
+    """Write H.264 in the one form that every browser plays, keeping each frame's time."""
+    with (
+        files.replacing(path) as scratch,
+        av.open(f"file:{scratch}", "w", "mp4", options={"movflags": "faststart"}) as container,
+    ):
+        options = {"preset": "veryfast", "crf": "21"}
+        stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
+        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _TICK
+        for number, time, rgb in frames:
+            if number == 0:  # Its colours are stored for squares of four pixels.
+                stream.height, stream.width = (side + side % 2 for side in rgb.shape[:2])
+            frame = av.VideoFrame.from_ndarray(rgb, "rgb24")
+            frame.pts, frame.time_base = round(time / _TICK), _TICK
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+
+
+def _upright(
+    frame: av.VideoFrame, stream: av.VideoStream, size: tuple[int, ...] | None = None
+) -> np.ndarray:
+    """With square pixels, and at the first frame's `size` even if the stream changes its own."""
+    turns = round(frame.rotation / 90)
+    if size:
+        width, height = size[::-1] if turns % 2 else size
+    else:
+        width, height = round(frame.width * (stream.sample_aspect_ratio or 1)), frame.height
+    rgb = frame.to_ndarray(width=width, height=height, format="rgb24")
+    return np.ascontiguousarray(np.rot90(rgb, turns))
