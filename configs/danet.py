@@ -185,9 +185,9 @@ def _photos() -> ConfigDict:
     refitted = "generated=6,lsp_refitted=2,lspet_refitted=8"
     stages = {
         "warmup": stage(2400, 1.4e-3, fitted, "uvi", losses=maps, image_size=140),
-        "lift": stage(14_000, 2e-3, poses, "lifter", losses=guess, inputs="poses", batch_size=256),
-        "maps": stage(1500, 1e-3, drawn, "regressor", losses=mesh, inputs="labels", batch_size=32),
-        "main": stage(4000, 8e-4, refitted, "", losses=maps | mesh, gently=("lifter",)),
+        "lift": stage(10_000, 2e-3, poses, "lifter", losses=guess, inputs="poses", batch_size=256),
+        "maps": stage(600, 1e-3, drawn, "regressor", losses=mesh, inputs="labels", batch_size=32),
+        "main": stage(1500, 7e-4, refitted, "", losses=maps | mesh, gently=("lifter",)),
     }
     config.stage_order, config.stages = tuple(stages), ConfigDict(stages)
     config.max_steps = _all_steps(config)
