@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: quickstart test test-slow test-parity lint benchmark
+.PHONY: quickstart test test-slow test-parity test-programs lint benchmark
 
 quickstart: .venv/installed
 	$(BIN)/python train.py --config=configs/danet.py
@@ -14,6 +14,10 @@ test-slow: .venv/installed
 
 test-parity: .venv/peers
 	$(BIN)/python -m pytest -m parity
+
+# Needs blender, chromium and npm on the path.
+test-programs: .venv/programs
+	NODE_PATH=.venv/node_modules $(BIN)/python -m pytest -m programs
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -36,4 +40,9 @@ benchmark: .venv/peers
 .venv/peers: .venv/installed
 	$(BIN)/python -m pip install --quiet -c requirements.txt -e ".[parity]"
 	$(BIN)/python -m pip install --quiet --no-deps timm==1.0.32
+	touch $@
+
+.venv/programs: .venv/installed
+	$(BIN)/python -m pip install --quiet -c requirements.txt -e ".[programs]"
+	npm install --silent --prefix .venv gltf-validator@2.0.0-dev.3.10
 	touch $@

@@ -54,6 +54,8 @@ def main() -> None:
     print("| Score | Network alone | Refined |\n|---|---|---|")
     for name in alone:
         print(f"| {name} | {alone[name]:.4g} | {refined[name]:.4g} |")
+    for name, share in coco_detected(hmr_jax.load(args.model), *args.coco) if args.coco else ():
+        print(f"{name}: {share:.4g}")
     if args.lsp and args.blazepose:
         print(f"BlazePose on LSP: PCK@0.2 {blazepose(args.lsp, args.blazepose):.4g}")
 
@@ -99,6 +101,22 @@ def coco(predictor: Predictor, file: Path, photos: Path) -> Scores:
     yield "COCO: bent backwards", _bent_backwards(found, predictor.body)
 
 
+def coco_detected(predictor: Predictor, file: Path, photos: Path) -> Scores:
+    """Among those who are 120 px across and have ten keypoints, with no box given.
+
+    Someone is recovered if a mesh's median keypoint error is under a tenth of their box.
+    """
+    data, recovered = json.loads(file.read_text()), []
+    for image in data["images"]:
+        found = predictor.predict(photos / image["file_name"]).keypoints_2d[:, :17]
+        for person in (each for each in data["annotations"] if each["image_id"] == image["id"]):
+            labels, side = np.reshape(person["keypoints"], (17, 3)), max(person["bbox"][2:])
+            if side >= 120 and (known := labels[:, 2] > 0).sum() >= 10:
+                errors = np.median(metrics.distances(found[:, known], labels[known, :2]), axis=-1)
+                recovered.append((errors < side / 10).any())
+    yield f"COCO, {len(recovered)} people: detected and recovered", float(np.mean(recovered))
+
+
 def motion(predictor: Predictor, clips: Sequence[Path], photos: str) -> Scores:
     """On generated people in the clips' poses, in tight crops."""
     poses = np.random.default_rng(0).permutation(distinct_poses(clips))[:_MOTION_PEOPLE]
@@ -112,7 +130,7 @@ def motion(predictor: Predictor, clips: Sequence[Path], photos: str) -> Scores:
         backgrounds=backgrounds.find(photos),
     )
     crops = [reframe(person, View(zoom=CONTEXT), size, 1) for person in drawn]
-    batches = [stack(crops[start : start + 8]) for start in range(0, len(crops), 8)]
+    batches = [stack(crops[start : start + 4]) for start in range(0, len(crops), 4)]
     mean, protocol = evaluation.mean_labels(batches), PROTOCOLS["generated"]
     report = evaluation.evaluate(predictor.recovery.predict_crops, batches, protocol, mean, body)
     for name in ("pa_mpjpe", "mpjpe", "pve"):

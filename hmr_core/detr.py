@@ -90,5 +90,5 @@ def _linear(weights: Weights, name: str, x: Array) -> Array:
 
 
 def _norm(weights: Weights, name: str, x: Array) -> Array:
-    standard = jax.nn.standardize(x, epsilon=1e-5, algorithm="stable")
+    standard = jax.nn.standardize(x, epsilon=1e-5)
     return standard * weights[f"{name}.weight"] + weights[f"{name}.bias"]

@@ -31,7 +31,7 @@ def remembered(function: Callable[..., Any], settings: object = None) -> Callabl
         flat = jax.jit(lambda *leaves: function(*jax.tree.unflatten(tree, leaves)))
         traced = jax.export.export(flat)(*types).serialize()
         with contextlib.suppress(OSError):  # A cache that cannot be written only costs time.
-            files.write_bytes(path, traced)
+            files.write_bytes(path, bytes(traced))
         # Read back, so that this process compiles exactly what later ones will look for.
         return jax.jit(jax.export.deserialize(traced).call)
 

@@ -97,18 +97,16 @@ def report(workdir):
     return json.loads((workdir / "report.json").read_text())
 
 
-def shipped_trunk():
-    """The shipped weights' trunk file. Without a network a test skips, unless it runs in CI."""
+def downloaded(name):
+    """A published model's file. Without a network a test skips, unless it runs in CI."""
     import huggingface_hub
 
     try:
-        return os.environ.get("HMR_JAX_TEST_TRUNK") or huggingface_hub.hf_hub_download(
-            "facebook/dinov2-small", "model.safetensors"
-        )
+        return huggingface_hub.hf_hub_download(name, "model.safetensors")
     except OSError as error:
         if os.environ.get("CI"):
             raise
-        pytest.skip(f"The trunk cannot be downloaded: {error}")
+        pytest.skip(f"{name} cannot be downloaded: {error}")
 
 
 def walkers(body, times, frame_rate, absent=()):

@@ -140,7 +140,9 @@ def test_detr_matches_transformers_on_a_padded_picture(timm):
     canvas = cv2.resize(cv2.imread(str(ROOT / "docs/starter.jpg")), (320, 224))
     size, mask = np.array([200, 270]), np.zeros((1, 224, 320), int)
     mask[:, :200, :270] = 1
-    pixels = ((canvas / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225] * mask[..., None]).astype("f")
+    pixels = (
+        (canvas / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225] * mask[..., None]
+    ).astype("f")
     reference = transformers.DetrForObjectDetection.from_pretrained(detector.NAME).eval()
     with torch.no_grad():
         expected = reference(torch.tensor(pixels).permute(0, 3, 1, 2), torch.tensor(mask))

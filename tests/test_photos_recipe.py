@@ -90,7 +90,7 @@ def test_an_exported_file_predicts_as_its_run_does(folder, people, monkeypatch):
     command(folder, "export", "--workdir=run", "--out=tiny.safetensors")
     assert model_files.read("tiny.safetensors")[1].keys() == {"params", "batch_stats"}
     run, file = (
-        hmr_jax.load(model, refine=False).predict(people[0].image)
+        hmr_jax.load(model, refine=False).predict(people[0].image, whole_image=True)
         for model in ("run", "tiny.safetensors")
     )
     np.testing.assert_allclose(file.pose, run.pose, atol=0.01)

@@ -1,6 +1,7 @@
 """`predict` and model files, with the shipped weights where the trunk can be had."""
 
 import json
+import os
 
 import cv2
 import numpy as np
@@ -10,13 +11,13 @@ import safetensors.numpy
 import hmr_jax
 import smpl_jax
 from hmr_core.example import stack
-from hmr_jax import cli, evaluation, model_files
+from hmr_jax import cli, detector, evaluation, model_files
 from hmr_jax.people import KEYPOINT_NAMES
 from hmr_jax.protocols import PROTOCOLS
 from input_pipeline.augmentation import CONTEXT, View, reframe
 from input_pipeline.generated.people import generate
 from smpl_jax import InputError, joints, limits, prior
-from tests.support import DATA, shipped_trunk, write_tiny_trunk
+from tests.support import DATA, downloaded, write_tiny_trunk, write_video
 
 SIDE, CORNER = 274, np.array([520, 40])
 SHOWN = joints.indices(KEYPOINT_NAMES, joints.KEYPOINTS)
@@ -24,7 +25,7 @@ SHOWN = joints.indices(KEYPOINT_NAMES, joints.KEYPOINTS)
 
 @pytest.fixture(scope="module")
 def trunk():
-    return shipped_trunk()
+    return os.environ.get("HMR_JAX_TEST_TRUNK") or downloaded("facebook/dinov2-small")
 
 
 @pytest.fixture(scope="module")
@@ -63,12 +64,14 @@ def test_the_shipped_weights_are_small_and_say_nothing_of_their_trainers_machine
 
 
 def test_the_shipped_weights_keep_their_accuracy(danet, unseen, body):
-    crops = [reframe(person, View(zoom=CONTEXT), danet.model.sizes[0], 1) for person in unseen]
-    batches = [stack(crops[start : start + 8]) for start in range(0, len(crops), 8)]
+    crops = [
+        reframe(person, View(zoom=CONTEXT), danet.recovery.model.sizes[0], 1) for person in unseen
+    ]
+    batches = [stack(crops[start : start + 4]) for start in range(0, len(crops), 4)]
     poses = []
 
     def predict_crops(images):
-        poses.append((prediction := danet.predict_crops(images)).pose)
+        poses.append((prediction := danet.recovery.predict_crops(images)).pose)
         return prediction
 
     mean = evaluation.mean_labels(batches)
@@ -106,8 +109,9 @@ def test_the_command_writes_what_the_api_returns_and_an_overlay(danet, scene, tr
     predict(tmp_path / "a b.png", "--box", flag, "--out", tmp_path / "out", "--trunk", trunk)
 
     file, people = np.load(tmp_path / "out/a b.png.npz"), danet.predict(photo, [box])
-    for key, value in vars(people).items():
-        np.testing.assert_array_equal(file[key], value)
+    for key in set(file) - {"format_version", "body_fingerprint"}:
+        np.testing.assert_array_equal(file[key], getattr(people, key))
+    assert file["vertices"].shape == (1, 6890, 3)
     assert file["format_version"] == 1 and file["box"].tolist() == [box]
     front, side = np.hsplit(cv2.imread(str(tmp_path / "out/a b.png.overlay.jpg"))[..., ::-1], 2)
     changed = np.abs(front.astype(int) - photo).max(axis=-1) > 30
@@ -123,11 +127,56 @@ def test_a_folder_keeps_its_layout_and_a_bad_file_does_not_stop_the_rest(
         save(tmp_path / "in" / name, unseen[1].image)
     (tmp_path / "in/bad.jpg").write_bytes(b"not a picture")
     (tmp_path / "in/notes.txt").write_text("not a photo")
-    with pytest.raises(SystemExit, match="1 of 4 photos failed"):
+    with pytest.raises(SystemExit, match="1 of 4 inputs failed"):
         predict(tmp_path / "in", "--whole-image", "--out", tmp_path / "out", "--trunk", trunk)
     assert "bad.jpg" in capsys.readouterr().err
     written = {str(path.relative_to(tmp_path / "out")) for path in tmp_path.rglob("*.npz")}
     assert written == {"a.jpg.npz", "a.PNG.npz", "sub/照片.jpg.npz"}
+
+
+def test_the_detector_finds_the_person_in_a_real_photo_and_nobody_in_a_blank(
+    trunk, tmp_path, capsys
+):
+    downloaded(detector.NAME)
+    save(tmp_path / "blank.png", np.full((300, 500, 3), 200, np.uint8))
+    inputs, flags = (DATA / "cameraman.jpg", tmp_path / "blank.png"), ("--export=glb,csv", "--uvi")
+    predict(*inputs, "--out", tmp_path, "--trunk", trunk, *flags)
+    man, nobody = (np.load(tmp_path / f"{path.name}.npz") for path in inputs)
+    nose = man["keypoints_2d"][0, KEYPOINT_NAMES.index("nose")]
+    assert len(man["box"]) == 1 and np.linalg.norm(nose - (250, 160)) < 30
+    assert nobody["pose"].shape == (0, 24, 3) and "nobody found" in capsys.readouterr().out
+    assert [path.name for path in tmp_path.glob("*.glb")] == ["cameraman.jpg.glb"]
+    assert cv2.imread(str(tmp_path / "cameraman.jpg.overlay.jpg")).shape == (512, 3 * 512, 3)
+
+
+def test_a_video_gives_one_steady_track_and_an_overlay(scene, trunk, tmp_path):
+    from hmr_jax.video import frames
+
+    (photo, box, keypoints), times = scene, [0, 0.1, 0.2, 0.35, 0.4, 0.5]
+    shifts = np.round(-200 * np.array(times)).astype(int)
+    clip = write_video(tmp_path / "a.mp4", [np.roll(photo, x, axis=1) for x in shifts], times)
+    for frame, shift in enumerate(shifts):
+        corners = [[box[0] + shift + x * box[2], box[1] + x * box[3], 1] for x in (0.07, 0.5, 0.93)]
+        found = [] if frame == 2 else [{"pose_keypoints_2d": np.ravel(corners).tolist()}]
+        (tmp_path / f"a_{frame:012}_keypoints.json").write_text(json.dumps({"people": found}))
+    predict(clip, "--boxes", tmp_path, "--out", tmp_path / "out", "--trunk", trunk, "--export=bvh")
+
+    file = np.load(tmp_path / "out/a.mp4.npz")
+    assert file["frame"].tolist() == [0, 1, 3, 4, 5] and not file["track"].any()
+    assert "vertices" not in file and np.ptp(file["betas"], axis=0).max() == 0
+    expected = keypoints + shifts[file["frame"], None, None] * [1, 0]
+    assert np.linalg.norm(file["keypoints_2d"] - expected, axis=-1).mean() < 0.05 * max(box[2:])
+    drawn = list(frames.Video(tmp_path / "out/a.mp4.overlay.mp4"))
+    np.testing.assert_allclose([frame.time for frame in drawn], times, atol=1e-3)
+    assert [(frame.rgb[:, 860:] < 200).any() for frame in drawn] == [n != 2 for n in range(6)]
+    assert (tmp_path / "out/a.mp4.0.bvh").is_file()
+
+
+def test_a_missing_download_says_what_to_fetch(monkeypatch, tmp_path):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(InputError, match=r"facebook/detr-resnet-50.*model.safetensors.*--detector"):
+        detector.Detector()
 
 
 def test_two_photos_never_share_a_result(tmp_path, scene):
@@ -147,11 +196,12 @@ def test_two_photos_never_share_a_result(tmp_path, scene):
         ({"boxes": [[0, 0, np.nan, 50]]}, "covers nothing"),
         ({"boxes": [[0, 0, 50]]}, "rows of x, y, width, height"),
         ({"focal_length": 0}, "above 0"),
+        ({"whole_image": True}, "not both"),
     ],
 )
 def test_mistakes_are_named(danet, scene, arguments, message):
     with pytest.raises(InputError, match=message):
-        danet.predict(**{"image": scene[0]} | arguments)
+        danet.predict(**{"image": scene[0], "boxes": scene[1]} | arguments)
 
 
 def test_a_changed_trunk_is_refused(tmp_path):

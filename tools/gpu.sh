@@ -29,11 +29,14 @@ print(hub.hf_hub_download("facebook/dinov2-small", "model.safetensors"))')" $inp
 
 case "${1:-}" in
   vendor) python3 -m pip install --no-deps --upgrade --target build/vendor \
-    -c requirements.txt ml-collections tensorboardX smplx==0.1.28 ;;
+    --python-version 3.12 --only-binary :all: -c requirements.txt \
+    flatbuffers ml-collections pillow-heif tensorboardX smplx==0.1.28 ;;
   pack) pack "$2" "$3" ;;
   unpack) cat build/pieces/* | tar -x ;;
   test) HMR_JAX_TEST_TRUNK=$inputs/trunk.safetensors \
-    python3 -m pytest -n 4 -m "not slow" -k "not imagenet and not transformers" ;;
+    python3 -m pytest -n 4 -m "not slow and not programs" \
+    --ignore-glob "*test_exports*" --ignore-glob "*test_video*" --ignore-glob "*other_programs*" \
+    -k "not imagenet and not transformers and not video and not detector" ;;
   benchmark) python3 benchmarks/smpl.py && python3 benchmarks/fitting.py ;;
   train) timeout --preserve-status 540 python3 -m tools.train_in_memory \
     --config=configs/danet.py:photos --workdir="$2" --config.data.root=$inputs \
