@@ -134,7 +134,7 @@ def motion(predictor: Predictor, clips: Sequence[Path], photos: str) -> Scores:
     mean, protocol = evaluation.mean_labels(batches), PROTOCOLS["generated"]
     report = evaluation.evaluate(predictor.recovery.predict_crops, batches, protocol, mean, body)
     for name in ("pa_mpjpe", "mpjpe", "pve"):
-        yield f"Motion capture, {len(crops)} people: {name}", report["metrics"][name]
+        yield f"Motion capture, {len(crops)} people: {name}", report["metrics"][name].mean()
 
 
 def _lsp_validation(source: Path) -> tuple[list[str], np.ndarray]:

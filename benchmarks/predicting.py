@@ -17,7 +17,8 @@ from pathlib import Path
 import numpy as np
 
 from hmr_jax import files
-from hmr_jax.video import frames
+from hmr_jax.video import writing
+from input_pipeline.videos import Frame, Video
 
 
 def main() -> None:
@@ -26,7 +27,7 @@ def main() -> None:
     parser.add_argument("video", type=Path)
     parser.add_argument("span", type=int, nargs=2)
     args = parser.parse_args()
-    video, (first, last) = frames.Video(args.video), args.span
+    video, (first, last) = Video(args.video), args.span
     pictures = [frame.rgb for frame in video if first <= frame.number <= last]
 
     with tempfile.TemporaryDirectory() as name:
@@ -34,10 +35,8 @@ def main() -> None:
         files.write_picture(photo := folder / "photo.jpg", pictures[len(pictures) // 2])
         there_and_back = (pictures + pictures[::-1]) * 5
         for count in (9, len(pictures), len(there_and_back)):
-            timed = (
-                frames.Frame(n, n / video.rate, x) for n, x in enumerate(there_and_back[:count])
-            )
-            frames.write(folder / f"{count}.mp4", timed, video.rate)
+            timed = (Frame(n, n / video.rate, x) for n, x in enumerate(there_and_back[:count]))
+            writing.write(folder / f"{count}.mp4", timed, video.rate)
         for warm_up in (photo, folder / "9.mp4"):
             _predict(warm_up)
         box = ",".join(map(str, np.load(f"{photo}.npz")["box"][0]))

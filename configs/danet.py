@@ -4,6 +4,7 @@ python train.py --config=configs/danet.py         the starter: minutes on a CPU,
 python train.py --config=configs/danet.py:lsp     real photos; prepare data/lsp and data/lspet
 python train.py --config=configs/danet.py:photos  the shipped weights; see docs/model-card.md
 python train.py --config=configs/danet.py:h36m    the paper's recipe, for an accelerator
+python train.py --config=configs/danet.py:up3d    the same on UP-3D; needs SMPL
 """
 
 import dataclasses
@@ -39,9 +40,11 @@ _TARGET_LOSSES = {  # Eq. 5, then the refinement's loss
 
 def get_config(preset: str = "") -> ConfigDict:
     """The starter, or a named preset."""
-    presets = {"": _starter, "lsp": _lsp, "photos": _photos, "h36m": _h36m}
+    presets = {"": _starter, "lsp": _lsp, "photos": _photos, "h36m": _h36m, "up3d": _up3d}
     if preset not in presets:
-        raise InputError(f"DaNet has no preset called {preset}. Choose lsp, photos, h36m or none.")
+        raise InputError(
+            f"DaNet has no preset called {preset}. Choose lsp, photos, h36m, up3d or none."
+        )
     return presets[preset]()
 
 
@@ -57,7 +60,7 @@ def _h36m() -> ConfigDict:
     config.precision = "float32"
     config.log_every = 20
     config.checkpoint_every = 1000
-    config.protocol = "generated"
+    config.protocol = "h36m_p2"
     config.refine = False
 
     config.model = dataclasses.asdict(danet_jax.Settings())
@@ -97,6 +100,13 @@ def _h36m() -> ConfigDict:
     return config
 
 
+def _up3d() -> ConfigDict:
+    config = _h36m()
+    config.description = "DaNet as in the paper: HRNet-W48 at 224 px on UP-3D."
+    config.protocol = config.data.mix = "up3d"
+    return config
+
+
 def _starter() -> ConfigDict:
     config = _h36m()
     config.description = (
@@ -119,7 +129,7 @@ def _starter() -> ConfigDict:
         joint_hint=256,
         project_rotations=True,
     )
-    config.data.mix = "generated"
+    config.protocol = config.data.mix = "generated"
     config.data.generated.update(count=8000, size=96)
     config.augmentation.update(rotation=10.0, color=0.1, scale=0.1, shift=0.04)
     _short_schedule(config, warmup=1800, main=1500, learning_rate=4e-3)
@@ -182,11 +192,14 @@ def _photos() -> ConfigDict:
     fitted = "generated=6,lsp_fitted=2,lspet_fitted=8"
     poses = "generated=10,lsp_fitted=2,lspet_fitted=4"
     drawn = "generated=7,lsp_fitted=1"
-    refitted = "generated=6,lsp_refitted=2,lspet_refitted=8"
+    captured = "motion=10,generated=2,lsp_refitted=2,lspet_refitted=2"
+    refitted = "motion=5,generated=2,lsp_refitted=2,lspet_refitted=7"
+    lifting: dict[str, Any] = {"losses": guess, "inputs": "poses", "batch_size": 256}
     stages = {
         "warmup": stage(2400, 1.4e-3, fitted, "uvi", losses=maps, image_size=140),
-        "lift": stage(10_000, 2e-3, poses, "lifter", losses=guess, inputs="poses", batch_size=256),
+        "lift": stage(10_000, 2e-3, poses, "lifter", **lifting),
         "maps": stage(600, 1e-3, drawn, "regressor", losses=mesh, inputs="labels", batch_size=32),
+        "relift": stage(4000, 1e-3, captured, "lifter", **lifting),
         "main": stage(1500, 7e-4, refitted, "", losses=maps | mesh, gently=("lifter",)),
     }
     config.stage_order, config.stages = tuple(stages), ConfigDict(stages)

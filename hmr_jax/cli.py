@@ -11,6 +11,7 @@ import hmr_jax
 from hmr_jax import runtime
 
 _BODY_HELP = "an SMPL file (default: the open body)"
+_TRUNK_HELP = "the trunk, in place of its download"
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -77,10 +78,39 @@ def _export(args: argparse.Namespace) -> None:
     print(f"Wrote {args.out}: {args.out.stat().st_size / 1e6:.1f} MB")
 
 
-def _prepare_data(args: argparse.Namespace) -> None:
-    from hmr_jax import data
+def _score(args: argparse.Namespace) -> None:
+    from hmr_jax import files, scoring
 
-    data.prepare(args.name, args.source, args.out)
+    result = scoring.score(args.predictions, args.data, args.protocol, args.body)
+    if args.report:
+        files.write_json(args.report, result)
+
+
+def _doctor(args: argparse.Namespace) -> None:
+    from hmr_jax import doctor
+
+    doctor.report(args.body)
+
+
+def _prepare_data(args: argparse.Namespace) -> None:
+    from hmr_jax import model
+    from input_pipeline import conversion, sources
+
+    read, smpl = (
+        model.choose("dataset", args.name, sources.SOURCES),
+        Path(args.body) if args.body else None,
+    )
+    download = sources.Download(
+        args.source, model.load_body(args.body), smpl, args.images, args.skip_damaged
+    )
+    conversion.convert(args.name, read, download, args.out)
+
+
+def _check_data(args: argparse.Namespace) -> None:
+    from hmr_jax import checking, model
+
+    recovery = hmr_jax.load(trunk=args.trunk).recovery
+    checking.check(args.dataset, model.load_body(args.body), recovery, args.out or args.dataset)
 
 
 def _fit_data(args: argparse.Namespace) -> None:
@@ -111,7 +141,7 @@ def _formats(text: str) -> list[str]:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("hmr-jax", description="3D human meshes from photos, in JAX.")
     commands = parser.add_subparsers(dest="command", required=True)
-    for add in (_add_predict, _add_fit, _add_runs, _add_data):
+    for add in (_add_predict, _add_fit, _add_runs, _add_data, _add_doctor):
         add(commands)
     return parser
 
@@ -143,7 +173,7 @@ def _add_predict(commands: Any) -> None:
         action=argparse.BooleanOptionalAction,
         help="fit each mesh to what the network saw (default: as the model says)",
     )
-    add("--trunk", default="", metavar="FILE", help="the trunk, in place of its download")
+    add("--trunk", default="", metavar="FILE", help=_TRUNK_HELP)
     add("--detector", default="", metavar="FILE", help="the detector, in place of its download")
     add("--body", default="", metavar="FILE", help=_BODY_HELP)
 
@@ -176,6 +206,14 @@ def _add_runs(commands: Any) -> None:
     evaluate.add_argument("--protocol", help="what to score (default: the data's, or the run's)")
     evaluate.add_argument("--report", type=Path, help="also write the report to this file")
 
+    score = commands.add_parser("score", help="score another method's predictions")
+    score.set_defaults(run=_score)
+    score.add_argument("predictions", type=Path, help="an .npz with keypoints or vertices")
+    score.add_argument("--data", type=Path, required=True, help="a prepared dataset")
+    score.add_argument("--protocol", help="what to score (default: the data's first)")
+    score.add_argument("--report", type=Path, help="write the report to this file")
+    score.add_argument("--body", default="", help=_BODY_HELP)
+
     export = commands.add_parser("export", help="write a run's newest weights as a model file")
     export.set_defaults(run=_export)
     export.add_argument("--workdir", type=Path, required=True, help="the run's folder")
@@ -187,9 +225,23 @@ def _add_data(commands: Any) -> None:
     actions = data.add_subparsers(dest="action", required=True)
     prepare = actions.add_parser("prepare", help="convert a download into a TFDS dataset")
     prepare.set_defaults(run=_prepare_data)
-    prepare.add_argument("name", help="lsp or lspet")
+    prepare.add_argument(
+        "name", help="h36m, up3d, mpi_inf_3dhp, 3dpw, coco, mpii, lsp, lspet or spin_npz"
+    )
     prepare.add_argument("source", type=Path, help="the unpacked download")
     prepare.add_argument("--out", type=Path, required=True, help="the folder to create")
+    prepare.add_argument("--body", default="", help=_BODY_HELP)
+    prepare.add_argument("--images", type=Path, help="the photos, if not in their usual place")
+    prepare.add_argument(
+        "--skip-damaged", action="store_true", help="leave out Human3.6M's partly wrong sequences"
+    )
+
+    check = actions.add_parser("check", help="look for faults in a prepared dataset's labels")
+    check.set_defaults(run=_check_data)
+    check.add_argument("dataset", type=Path, help="a prepared dataset")
+    check.add_argument("--out", type=Path, help="the folder for the sheets (default: the dataset)")
+    check.add_argument("--body", default="", help=_BODY_HELP)
+    check.add_argument("--trunk", default="", metavar="FILE", help=_TRUNK_HELP)
 
     fit = actions.add_parser("fit", help="label a dataset's training photos with fitted bodies")
     fit.set_defaults(run=_fit_data)
@@ -202,6 +254,12 @@ def _add_data(commands: Any) -> None:
         "--hints", type=Path, action="append", default=[], help="a file that suggests depth"
     )
     fit.add_argument("--body", default="", help=_BODY_HELP)
+
+
+def _add_doctor(commands: Any) -> None:
+    doctor = commands.add_parser("doctor", help="list devices, versions and assets")
+    doctor.set_defaults(run=_doctor)
+    doctor.add_argument("--body", default="", help="an SMPL file to check, with those beside it")
 
 
 def _log_to_stdout() -> None:

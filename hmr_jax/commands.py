@@ -10,7 +10,6 @@ from hmr_jax.data import GENERATED, Data
 from hmr_jax.model import Model, choose
 from hmr_jax.protocols import PROTOCOLS
 from input_pipeline.sampling import parse_mix
-from smpl_jax import InputError
 
 
 def train(settings: ConfigDict, workdir: Path) -> None:
@@ -30,7 +29,7 @@ def train(settings: ConfigDict, workdir: Path) -> None:
     preview = data.preview(data.split(protocol.dataset, protocol.split))
     training.train(config, model, workdir, data.training, preview)
     (workdir / reports.MEAN_FILE).unlink(missing_ok=True)  # A later stage may have another mix.
-    reports.report(config, model, data, workdir, config["protocol"], protocol.dataset)
+    reports.report(config, model, data, workdir, data.dataset(protocol.dataset), config["protocol"])
 
 
 def evaluate(workdir: Path, folder: Path | None, protocol: str | None, report: Path | None) -> None:
@@ -41,18 +40,10 @@ def evaluate(workdir: Path, folder: Path | None, protocol: str | None, report: P
     model.check_fingerprints(config, workdir)
     data = Data(config, model)
     if folder:
-        dataset = str(folder.resolve())
-        protocol = _protocol_for(data.dataset(dataset).name, protocol, folder)
+        dataset = data.dataset(str(folder.resolve()))
     else:
         protocol = protocol or config["protocol"]
-        dataset = choose("protocol", protocol, PROTOCOLS).dataset
-    result = reports.report(config, model, data, workdir, protocol, dataset)
+        dataset = data.dataset(choose("protocol", protocol, PROTOCOLS).dataset)
+    result = reports.report(config, model, data, workdir, dataset, protocol)
     if report:
         files.write_json(report, result)
-
-
-def _protocol_for(dataset: str, wanted: str | None, folder: Path) -> str:
-    fitting = {name: name for name, protocol in PROTOCOLS.items() if protocol.dataset == dataset}
-    if not fitting:
-        raise InputError(f"{folder} holds {dataset}, which has no protocol to be scored by.")
-    return choose(f"protocol for {dataset}", wanted or next(iter(fitting)), fitting)

@@ -1,7 +1,6 @@
 """Finds the datasets that a config names, and streams them."""
 
 import functools
-import logging
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,27 +9,17 @@ import numpy as np
 
 from hmr_core.example import Example
 from hmr_jax import runtime
-from hmr_jax.model import Config, Model, choose
+from hmr_jax.model import Config, Model, load_uv_mirror
 from hmr_jax.stages import Stage
-from input_pipeline import datasets, lsp, poses, stream
+from input_pipeline import datasets, poses, stream
 from input_pipeline.augmentation import Augmentation
-from input_pipeline.generated.builder import Generated
+from input_pipeline.generated import builder
 from input_pipeline.generated.options import Options
 from input_pipeline.sampling import parse_mix
+from input_pipeline.sources import SOURCES
 from smpl_jax import InputError
 
-_LOG = logging.getLogger(__name__)
-
-BUILDERS = {"lsp": lsp.Lsp, "lspet": lsp.Lspet}
 GENERATED = "generated"
-
-
-def prepare(name: str, source: Path, out: Path) -> None:
-    """Convert a download into a dataset."""
-    builder = choose("dataset", name, BUILDERS)(source)
-    builder.write(out)
-    splits = datasets.Dataset(out).sizes.items()
-    _LOG.info("Wrote %s: %s", out, ", ".join(f"{size} {split}" for split, size in splits))
 
 
 class Data:
@@ -43,20 +32,20 @@ class Data:
     def dataset(self, name: str) -> datasets.Dataset:
         """`generated`, or a folder in `config.data.root`, or an absolute path."""
         if name == GENERATED:
-            builder = Generated(self._model.body, Options(**self._config["data"][GENERATED]))
-            return datasets.Dataset(builder.cached(runtime.cache_folder() / GENERATED))
+            options, cache = Options(**self._config["data"][GENERATED]), runtime.cache_folder()
+            return datasets.Dataset(builder.cached(self._model.body, options, cache / GENERATED))
         folder = Path(self._config["data"]["root"], name)
         if not folder.is_dir():
             fix = f"Make it with `hmr-jax data prepare {folder.name} SOURCE --out {folder}`"
-            if folder.name not in BUILDERS:
-                fix = f"`hmr-jax data prepare` makes {' and '.join(BUILDERS)}; name one of those"
-                fix += ", or what `hmr-jax data fit` made of it"
+            if folder.name not in SOURCES:
+                fix = "Make it with `hmr-jax data prepare` or `hmr-jax data fit`"
             raise InputError(f"The dataset {folder} is missing. {fix}, or set --config.data.root.")
         return datasets.Dataset(folder)
 
     def training(self, stage: Stage, steps: range) -> Iterator[Example]:
         """This host's batches for those steps of the stage."""
-        amounts = Augmentation(**self._config["augmentation"])
+        uv_mirror = load_uv_mirror(self._config["body"], self._model.body)
+        amounts = Augmentation(**self._config["augmentation"], uv_mirror=uv_mirror)
         if stage.inputs != "poses":
             return self._stream(stage, steps, amounts)
         mix = [(self._poses(name), weight) for name, weight in parse_mix(stage.data).items()]

@@ -1,7 +1,7 @@
 """`data fit`: copies a dataset's training photos, with fitted bodies and their UVI maps."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import jax
@@ -10,42 +10,42 @@ import numpy as np
 
 import smpl_jax
 from hmr_core import crops
-from hmr_core.example import Example, pack_uvi, stack
+from hmr_core.example import Example, stack
 from hmr_core.losses import true_mesh
 from hmr_core.prediction import LANDMARKS, Prediction, landmarks_of
 from hmr_jax import files, labelling, pictures
 from hmr_jax.keypoint_files import KeypointFile
 from hmr_jax.labelling import Hint
 from hmr_jax.recovery import Recovery
-from input_pipeline import datasets, stream
+from input_pipeline import body_labels, datasets, stream, writing
 from input_pipeline.augmentation import CONTEXT, View, reframe
 from input_pipeline.encoding import decode_images
-from smpl_jax import Body, InputError, cameras, prior, raster, render
+from smpl_jax import Body, InputError, cameras, prior
 
 _LOG = logging.getLogger(__name__)
 
-_BATCH, _MAP_SIZE, _SHOWN = 32, 128, 32
+_BATCH, _SHOWN = 32, 32
 
 Hinter = Callable[[Sequence[str], Sequence[Example]], Hint]
 """Gives a hint for stored examples and their names."""
 
 
-class Fitted(datasets.ExampleBuilder):
+class Fitted:
     """Photos with model-labelled bodies, fitted to their 2D keypoints."""
 
     def __init__(self, source: Path, body: Body, hinters: Sequence[Hinter]) -> None:
-        super().__init__(body)
         self._records = datasets.Dataset(source).split("train", body)
         self._body, self._hinters = body, hinters
         self._kept = 0
         self._shown: list[Example] = []
 
-    def splits(self) -> dict[str, tuple[int, Iterable[datasets.Named]]]:
-        return {"train": (len(self._records), self._examples())}
-
     def write(self, out: Path) -> None:
         """Write the dataset, and a sheet of fits from all through it."""
-        super().write(out)
+        shards, facts = (
+            [writing.Shard("train", self._examples)],
+            writing.labelled_for(self._body, ["train"]),
+        )
+        writing.write(out, "fitted", shards, len(self._records), facts)
         _LOG.info("Wrote %s: %d of %d photos have a fit", out, self._kept, len(self._records))
         if self._shown:
             shown = stack(reframe(each, View(zoom=CONTEXT), 192, 96) for each in self._shown)
@@ -55,7 +55,7 @@ class Fitted(datasets.ExampleBuilder):
             files.write_picture(out / "fits.png", sheet)
             _LOG.info("Look at %s", out / "fits.png")
 
-    def _examples(self) -> Iterator[datasets.Named]:
+    def _examples(self) -> Iterator[writing.Named]:
         pose_prior, count, done = prior.load(), len(self._records), 0
         for names, encoded in stream.stored_batches(self._records, _BATCH):
             # The last batch repeats an example, so that nothing is compiled twice.
@@ -111,7 +111,6 @@ def model_hinter(recovery: Recovery) -> Hinter:
 
 @jax.jit
 def _uvi_maps(batch: Example, body: Body) -> jax.Array:
-    projection = cameras.crop_matrix(jnp.asarray(batch.camera), _MAP_SIZE)
-    size = (_MAP_SIZE, _MAP_SIZE)
-    fragments = raster.rasterize(true_mesh(batch, body).vertices, body.faces, projection, size)
-    return pack_uvi(render.uvi_map(body, fragments)) * batch.has_body[:, None, None, None]
+    projection = cameras.crop_matrix(jnp.asarray(batch.camera), body_labels.MAP_SIZE)
+    maps = body_labels.uvi_maps(true_mesh(batch, body).vertices, projection, body)
+    return maps * batch.has_body[:, None, None, None]

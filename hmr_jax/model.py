@@ -18,7 +18,7 @@ from hmr_core.method import Method
 from hmr_core.prediction import Prediction
 from hmr_core.trunks import pretrained
 from hmr_jax import devices
-from smpl_jax import transfer
+from smpl_jax import companions, transfer
 
 Config = Mapping[str, Any]
 """A config as plain nested dictionaries, as a run stores it."""
@@ -45,6 +45,20 @@ def load_body(path: str | Path) -> smpl_jax.Body:
     """The open body, or an SMPL file with the charts and keypoints that it lacks borrowed."""
     body = smpl_jax.load()
     return transfer.complete(smpl_jax.load(path), donor=body) if path else body
+
+
+def load_regressor(path: str, body: smpl_jax.Body) -> np.ndarray | None:
+    """Human3.6M's regressor, if it lies beside that SMPL file."""
+    return companions.h36m_regressor(Path(path), np.asarray(body.template)) if path else None
+
+
+def load_uv_mirror(path: str, body: smpl_jax.Body) -> np.ndarray | None:
+    """How that SMPL file's charts are mirrored, if they are DensePose's."""
+    return (
+        companions.uv_mirror(Path(path))
+        if path and len(body.template) == companions.VERTICES
+        else None
+    )
 
 
 class Constants(NamedTuple):

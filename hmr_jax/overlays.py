@@ -52,13 +52,14 @@ def overlay(image: np.ndarray, people: People, with_uvi: bool = False) -> np.nda
 
 def write_video(path: Path, source: Path, people: People) -> None:
     """Write the overlay of each of the source's frames."""
-    from hmr_jax.video import frames  # Photos need none of its imports.
+    from hmr_jax.video import writing  # Photos need none of their imports.
+    from input_pipeline.videos import Frame, Video
 
-    def drawn(frame: frames.Frame) -> frames.Frame:
+    def drawn(frame: Frame) -> Frame:
         rows = slice(*np.searchsorted(people.frame, [frame.number, frame.number + 1]))
         return frame._replace(rgb=overlay(frame.rgb, people[rows], people.uvi is not None))
 
-    frames.write(path, map(drawn, frames.Video(source)), people.frame_rate)
+    writing.write(path, map(drawn, Video(source)), people.frame_rate)
 
 
 def _turned(vertices: np.ndarray) -> np.ndarray:

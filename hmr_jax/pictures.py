@@ -19,7 +19,11 @@ def sheet(images: AnyArray, prediction: Prediction, body: Body, most: int = _COL
     rows = [photos, *_draw_meshes(photos, shown.vertices, shown.camera, body.faces)]
     if shown.uvi is not None:
         rows.insert(1, _enlarge(uvi_colors(shown.uvi), cv2.INTER_NEAREST))
-    tiles = np.round(255 * np.nan_to_num(np.hstack(rows)).clip(0, 1)).astype(np.uint8)
+    return grid(np.round(255 * np.nan_to_num(np.hstack(rows)).clip(0, 1)).astype(np.uint8))
+
+
+def grid(tiles: np.ndarray) -> np.ndarray:
+    """Pictures of one size, in rows."""
     columns = min(len(tiles), _COLUMNS)
     tiles = np.pad(tiles, [(0, -len(tiles) % columns), (0, 0), (0, 0), (0, 0)])
     return np.vstack([np.hstack(list(band)) for band in np.split(tiles, len(tiles) // columns)])

@@ -6,7 +6,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from hmr_jax import files, overlays, progress, video
+from hmr_core import progress
+from hmr_jax import files, overlays, video
 from hmr_jax.people import People
 from hmr_jax.predictor import Given, Predictor
 from hmr_jax.scenes import Scene
@@ -61,7 +62,7 @@ class Job:
         failed = 0
         stills = {name: path for name, path in sources.items() if not video.is_video(path)}
         clips = [item for item in sources.items() if item[0] not in stills]
-        for inputs in (progress.shown(stills.items(), "Photos"), clips):
+        for inputs in (progress.shown(stills.items(), "Photos", len(stills)), clips):
             for name, source in inputs:
                 try:
                     if name in stills:

@@ -66,9 +66,10 @@ class Predictor:
             scene = self.scene(image, boxes, focal_length, whole_image)
             return self.predict_scenes([scene], uvi)[0]
 
-        from hmr_jax.video import frames, smoothing, tracking  # Photos need none of their imports.
+        from hmr_jax.video import smoothing, tracking  # Photos need none of their imports.
+        from input_pipeline.videos import Video
 
-        clip = frames.Video(Path(image))
+        clip = Video(Path(image))
         if self._detects(boxes, whole_image):
             sighted = tracking.detected(clip, functools.partial(self.detector, canvas=VIDEO_CANVAS))
         elif isinstance(boxes, BoxFile):

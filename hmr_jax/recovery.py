@@ -17,7 +17,7 @@ from hmr_jax import model_files, programs
 from hmr_jax.model import Constants, Model
 from hmr_jax.people import Row
 from hmr_jax.scenes import Scene
-from smpl_jax import InputError, rotations
+from smpl_jax import InputError, fitting, rotations
 from smpl_jax.precision import matmul
 
 _FAR_AWAY = 1e-4  # A crop's half side over the focal length, at which perspective is weak.
@@ -50,8 +50,7 @@ class Recovery:
     def predict_crops(self, images: AnyArray) -> Prediction:
         """The prediction for crops of the network's size, refined if that is this one's way."""
         lens = Lens(*jax.device_put((np.zeros((len(images), 2)), np.full(len(images), _FAR_AWAY))))
-        found = self._program(*self._arrays, images, lens)[0]
-        return Prediction(**found)
+        return Prediction(**self._run(images, lens)[0])
 
     def rows(self, scenes: Iterable[Scene], uvi: bool = False) -> Iterator[Row]:
         """Each person of each scene in turn. Only their crops are kept while they wait."""
@@ -61,13 +60,17 @@ class Recovery:
             # Two sizes are ever compiled, and one of them only for a person who comes alone.
             padded = group + group[-1:] * (0 if first and len(group) == 1 else size - len(group))
             inputs = jax.tree.map(lambda *x: np.stack(x), *(each[1:] for each in padded))
-            crop, placed = jax.device_get(self._program(*self._arrays, *inputs))
+            crop, placed = self._run(*inputs)
             if uvi and "uvi" not in crop:
                 raise InputError("This model draws no UVI maps. Leave out --uvi.")
             placed |= {"uvi": crop["uvi"]} if uvi else {}
             for place, (row, _, _) in enumerate(group):
                 yield row | {name: values[place] for name, values in placed.items()}
             first = False
+
+    def _run(self, images: AnyArray, lens: Lens) -> Any:
+        with fitting.ONE_AT_A_TIME:
+            return jax.device_get(self._program(*self._arrays, images, lens))
 
     def _cut(self, scene: Scene, row: int) -> tuple[Row, np.ndarray, Lens]:
         box, focal = scene.boxes[row], scene.focal_length

@@ -1,5 +1,6 @@
 """Scores a run's newest checkpoint, and writes and prints its report."""
 
+import dataclasses
 import functools
 import json
 import logging
@@ -9,11 +10,14 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from hmr_core import refining
+from hmr_core import progress, refining
 from hmr_jax import devices, evaluation, files, model_files, pictures, stages
 from hmr_jax.data import Data
-from hmr_jax.model import Config, Model
-from hmr_jax.protocols import IN_MILLIMETRES, PROTOCOLS
+from hmr_jax.model import Config, Model, choose, load_regressor
+from hmr_jax.protocols import IN_MILLIMETRES, PROTOCOLS, Protocol
+from input_pipeline import datasets
+from input_pipeline.datasets import Dataset
+from smpl_jax import InputError
 
 _LOG = logging.getLogger(__name__)
 
@@ -23,29 +27,66 @@ _COLUMNS = {"metrics": "model", "refined": "refined", "mean_pose": "mean pose"}
 
 
 def report(
-    config: Config, model: Model, data: Data, workdir: Path, name: str, dataset: str
+    config: Config, model: Model, data: Data, workdir: Path, dataset: Dataset, wanted: str | None
 ) -> dict[str, Any]:
-    """Write report.json and predictions.png in the run, and print the table."""
-    protocol, (stored, variables) = PROTOCOLS[name], model_files.read_run(workdir)
-    split, variables = data.split(dataset, protocol.split), devices.replicate(variables)
+    """Write report.json, errors.npz and predictions.png in the run, and print the table."""
+    (name, protocol), (stored, variables) = (
+        protocol_for(dataset, wanted),
+        model_files.read_run(workdir),
+    )
+    split, variables = dataset.split(protocol.split, model.body), devices.replicate(variables)
     predict = functools.partial(model.predict, variables, batch_size=config["batch_size"])
-    refine = None
+    refine, regressor = None, load_regressor(config["body"], model.body)
     if config.get("refine"):
         refine = functools.partial(refining.refine, known=refining.knowledge(model.body))
-    mean = _training_mean(config, data, workdir)
-    result = {
-        "protocol": name,
-        "dataset": protocol.dataset,
-        "split": protocol.split,
-        "step": stored["step"],
-        **evaluation.evaluate(predict, data.evaluation(split), protocol, mean, model.body, refine),
-    }
+    mean, names = _training_mean(config, data, workdir), datasets.names(split)
+    batches = progress.shown(
+        data.evaluation(split), "Evaluating", -(-len(split) // config["batch_size"])
+    )
+    scores = evaluation.evaluate(predict, batches, protocol, mean, model.body, refine, regressor)
+
+    facts = {"protocol": name, **protocol.describe(regressor is not None), "step": stored["step"]}
+    result = announce(facts | evaluation.summarize(scores, protocol, names), protocol)
     files.write_json(workdir / "report.json", result)
+    files.write_arrays(workdir / "errors.npz", {"names": names, **scores["metrics"]})
     images, picture = data.preview(split), workdir / "predictions.png"
     files.write_picture(picture, pictures.sheet(images, predict(images), model.body))
-    _print_table(result)
     _LOG.info("Wrote %s and %s", workdir / "report.json", picture)
     return result
+
+
+def protocol_for(dataset: Dataset, wanted: str | None) -> tuple[str, Protocol]:
+    """The protocol of that name, or the dataset's first."""
+    if dataset.name == "spin_npz":  # A file of SPIN's is one protocol's test set, whole.
+        fitting = {
+            k: dataclasses.replace(x, split="test", groups="")
+            for k, x in PROTOCOLS.items()
+            if x.regressed
+        }
+    else:
+        fitting = {k: x for k, x in PROTOCOLS.items() if x.dataset == dataset.name}
+        wanted = wanted or next(iter(fitting), None)
+    if not fitting:
+        raise InputError(f"{dataset.folder} holds {dataset.name}, which has no protocol.")
+    if not wanted:
+        raise InputError(f"Say which --protocol {dataset.folder} is for: {', '.join(fitting)}.")
+    return wanted, choose(f"protocol for {dataset.name}", wanted, fitting)
+
+
+def announce(result: dict[str, Any], protocol: Protocol) -> dict[str, Any]:
+    """Print the report, and return it with the reasons why it is not the published protocol."""
+    warnings = []
+    if protocol.samples not in (0, result["samples"]):
+        warnings.append(f"The protocol has {protocol.samples} samples, not {result['samples']}.")
+    if protocol.regressed and result["regressor"] == protocol.describe(False)["regressor"]:
+        warnings.append("Published scores need SMPL, with J_regressor_h36m.npy beside it.")
+
+    _LOG.info("Protocol %(protocol)s, %(samples)d samples", result)
+    columns = {title: result[part] for part, title in _COLUMNS.items() if part in result}
+    _print_table(result.get(f"by_{protocol.groups}", {}) | columns, list(result["metrics"]))
+    for warning in warnings:
+        _LOG.warning("Warning: %s", warning)
+    return result | {"warnings": warnings}
 
 
 def _training_mean(config: Config, data: Data, workdir: Path) -> evaluation.MeanLabels:
@@ -57,11 +98,8 @@ def _training_mean(config: Config, data: Data, workdir: Path) -> evaluation.Mean
     return json.loads(path.read_text())
 
 
-def _print_table(result: dict[str, Any]) -> None:
-    parts = [part for part in _COLUMNS if part in result]
-    table = Table("metric", *(_COLUMNS[part] for part in parts))
-    for name in result["metrics"]:
-        style = "{:.1f} mm" if name in IN_MILLIMETRES else "{:.3f}"
-        table.add_row(name, *(style.format(result[part][name]) for part in parts))
-    _LOG.info("Protocol %(protocol)s, %(samples)d samples, step %(step)d", result)
-    Console().print(table)
+def _print_table(rows: dict[str, dict[str, float]], metrics: list[str]) -> None:
+    table = Table("", *(f"{name}, mm" if name in IN_MILLIMETRES else name for name in metrics))
+    for title, values in rows.items():
+        table.add_row(title, *(f"{values[k]:.{1 if k in IN_MILLIMETRES else 3}f}" for k in metrics))
+    Console(markup=False).print(table)

@@ -35,6 +35,8 @@ class Augmentation:
             what is behind it.
         truncation: The probability that the person is cut off between chest and ankles, by the
             photo's edge or by something in front, and that the crop holds only what is left.
+        uv_mirror: Not a field of the config: `smpl_jax.companions.uv_mirror`, for a body whose
+            charts do not simply reverse U in a mirror.
     """
 
     rotation: float = 0.0
@@ -44,6 +46,7 @@ class Augmentation:
     flip: float = 0.0
     occlusion: float = 0.0
     truncation: float = 0.0
+    uv_mirror: np.ndarray | None = None
 
 
 class View(NamedTuple):
@@ -53,6 +56,7 @@ class View(NamedTuple):
     angle: float = 0.0
     zoom: float = 1.0
     shift: tuple[float, float] = (0.0, 0.0)
+    uv_mirror: np.ndarray | None = None
 
 
 def augment(
@@ -65,6 +69,7 @@ def augment(
         angle=np.radians(amounts.rotation * angle),
         zoom=CONTEXT / (1 + amounts.scale * scale),
         shift=(2 * amounts.shift * x, 2 * amounts.shift * y),
+        uv_mirror=amounts.uv_mirror,
     )
     if amounts.truncation and rng.random() < amounts.truncation:
         stored = _truncate(stored, rng)
@@ -87,7 +92,7 @@ def augment_stored(
 def reframe(example: Example, view: View, image_size: int, map_size: int) -> Example:
     """The same person through another view."""
     if view.flip:
-        example = _mirror(example)
+        example = _mirror(example, view.uv_mirror)
     turn = Rotation.from_rotvec([0, 0, view.angle])
     matrix = turn.as_matrix()
     affine = np.column_stack([view.zoom * matrix[:2, :2], view.shift])
@@ -112,11 +117,14 @@ def reframe(example: Example, view: View, image_size: int, map_size: int) -> Exa
     )
 
 
-def _mirror(example: Example) -> Example:
+def _mirror(example: Example, uv_mirror: np.ndarray | None) -> Example:
     uvi = cv2.flip(np.asarray(example.uvi), 1)
+    mirrored = cv2.LUT(uvi, _MIRRORED_UVI[None]) * (uvi[..., 2:] > 0)
+    if uv_mirror is not None:
+        mirrored[..., :2] = uv_mirror[uvi[..., 2], uvi[..., 1], uvi[..., 0]]
     return example._replace(
         image=cv2.flip(np.asarray(example.image), 1),
-        uvi=cv2.LUT(uvi, _MIRRORED_UVI[None]) * (uvi[..., 2:] > 0),
+        uvi=mirrored,
         keypoints_2d=example.keypoints_2d[_MIRRORED_KEYPOINTS] * np.array([-1, 1], np.float32),
         has_keypoints_2d=example.has_keypoints_2d[_MIRRORED_KEYPOINTS],
         keypoints_3d=example.keypoints_3d[_MIRRORED_KEYPOINTS] * np.array([-1, 1, 1], np.float32),

@@ -1,4 +1,4 @@
-"""Reads photos, and turns one with 2D keypoints into a stored example."""
+"""Reads photos as a viewer shows them."""
 
 import warnings
 from collections.abc import Sequence
@@ -7,20 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 import pillow_heif
-from jaxtyping import Float, UInt8
+from jaxtyping import UInt8
 from PIL import ExifTags, Image, ImageOps
 
-from hmr_core import crops
-from hmr_core.example import Example, unlabelled
-from input_pipeline.augmentation import CONTEXT
-from smpl_jax import InputError, joints
+from smpl_jax import InputError
 
 ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".heif", ".avif")
 
 # Pillow would hand some other formats to outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "AVIF", "HEIF")
 _FILM_DIAGONAL = np.hypot(36, 24)
-_LARGEST_SIDE = 320  # Just over the 224 pixels of the paper's crops, with their context.
 
 pillow_heif.register_heif_opener()
 
@@ -67,26 +63,3 @@ def _rgb(image: Image.Image) -> np.ndarray:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-
-
-def keypoint_example(
-    photo: np.ndarray,
-    outline: Float[np.ndarray, "n 2"],
-    keypoints: Float[np.ndarray, "k 3"],
-    names: Sequence[str],
-    margin: float,
-) -> Example:
-    """An example whose crop is `margin` times the square round `outline`.
-
-    Each keypoint is x and y in pixels, then whether it is labelled.
-    """
-    box = crops.square_box(outline, margin * CONTEXT)
-    to_crop = crops.pixels_to_crop(box)
-    ordered = joints.remap(keypoints, names, joints.KEYPOINTS)
-    known = ordered[:, 2] > 0
-    return unlabelled(
-        image=crops.warp(photo, to_crop, min(int(np.ceil(box[2])), _LARGEST_SIDE)),
-        box=box,
-        keypoints_2d=np.where(known[:, None], crops.transform(to_crop, ordered[:, :2]), 0),
-        has_keypoints_2d=known,
-    )

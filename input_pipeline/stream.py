@@ -9,9 +9,10 @@ import numpy as np
 
 from hmr_core.example import Example, stack, unlabelled
 from input_pipeline.augmentation import Augmentation, augment_stored
-from input_pipeline.datasets import Split, parse, parse_names
+from input_pipeline.datasets import Split, names, parse
 from input_pipeline.offline_tensorflow import tf
 from input_pipeline.sampling import Sampler
+from smpl_jax import InputError
 
 _WORKERS = min(4, max(1, (os.cpu_count() or 1) // 2))  # More would only queue for the GIL.
 
@@ -57,8 +58,7 @@ def stored_batches(split: Split, batch_size: int) -> Iterator[tuple[list[str], E
     """Every example once, with its name and as it is stored: its images are still encoded."""
     for start in range(0, len(split), batch_size):
         records = [split[row] for row in range(start, min(start + batch_size, len(split)))]
-        names = [name.decode() for name in parse_names(records).numpy()]
-        yield names, Example(*(np.asarray(field) for field in parse(records)))
+        yield names(records), Example(*(np.asarray(field) for field in parse(records)))
 
 
 def _batches(
@@ -67,8 +67,14 @@ def _batches(
     sizes: tuple[int, int],
     augmentation: Augmentation,
 ) -> Iterator[Example]:
+    faults: list[InputError] = []
+
     def read_arrays(number: int) -> tuple[np.ndarray, np.ndarray]:
-        records, seeds = read(number)
+        try:
+            records, seeds = read(number)
+        except InputError as error:  # TensorFlow would bury it in an error of its own.
+            faults.append(error)
+            raise
         return np.array(records, object), np.array(seeds, np.int64)
 
     def fetch(number: Any) -> tuple[Any, Any]:
@@ -91,4 +97,7 @@ def _batches(
     # operation costs more than the work.
     dataset = tf.data.Dataset.range(numbers.start, numbers.stop, numbers.step).map(fetch)
     dataset = dataset.map(prepare, num_parallel_calls=_WORKERS, deterministic=True)
-    return dataset.prefetch(2).as_numpy_iterator()
+    try:
+        yield from dataset.prefetch(2).as_numpy_iterator()
+    except tf.errors.OpError as error:
+        raise faults[0] if faults else error from None

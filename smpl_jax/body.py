@@ -29,7 +29,8 @@ class Skin:
 class Charts:
     """The surface cut into DensePose's 24 parts, each flattened to the unit square.
 
-    A point's mirror image lies in the part `parts.MIRROR` names, at (1 - u, v).
+    A point's mirror image lies in the part `parts.MIRROR` names: at (1 - u, v) in the open body's
+    charts, and in DensePose's where `companions.uv_mirror` says.
     """
 
     face_part: Int[Array, " faces"]

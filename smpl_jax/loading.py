@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from smpl_jax import joints, safe_arrays
+from smpl_jax import companions, joints, safe_arrays
 from smpl_jax.body import NUM_BETAS, Body, Charts, Skin
 from smpl_jax.errors import InputError
 
@@ -36,7 +36,8 @@ _SMPL_LANDMARKS = {
 def load(path: str | os.PathLike[str] | None = None) -> Body:
     """Read an SMPL .pkl or .npz of any vertex count, or the open body if no path is given.
 
-    Only the first 10 shape directions are kept. Nothing in the file is executed.
+    Only the first 10 shape directions are kept. Nothing in the file is executed. Keypoints and
+    charts are taken from any `companions` in its folder.
 
     Raises:
         InputError: If the file is missing, damaged, or holds another kind of model.
@@ -53,6 +54,9 @@ def load(path: str | os.PathLike[str] | None = None) -> Body:
     faces = file.array("f", None, 3).astype(np.int32)
     if faces.min() < 0 or faces.max() >= count:
         raise file.error(f"f refers to vertices outside 0 to {count - 1}")
+
+    if file.path != OPEN_BODY and count == companions.VERTICES:
+        file.entries |= companions.entries(file.path, faces)
 
     shaped = np.concatenate([template[..., None], shape_dirs], axis=-1)
     joint_regressor = file.array("J_regressor", 24, count)

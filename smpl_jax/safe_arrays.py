@@ -94,7 +94,9 @@ def to_array(entry: Any) -> np.ndarray:
         shape, places, values = to_coordinates(entry)
         np.add.at(dense := np.zeros(shape), places, values)
         return dense
-    if kind == "_frombuffer":
+    if kind == "scalar":
+        (dtype, data), shape, order = entry.args, (), "C"
+    elif kind == "_frombuffer":
         data, dtype, shape, order = entry.args[:4]
     else:
         shape, dtype, fortran, data = state[-4:]

@@ -198,6 +198,7 @@ def test_the_full_size_network_takes_training_steps(tmp_path):
         "model.trunk_weights": "",
         "model.stream_weights": "",
         "data.mix": "generated",
+        "protocol": "generated",
         "data.generated.count": 2,
         "data.generated.held_out": 2,
         "stages.warmup.steps": 0,

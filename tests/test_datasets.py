@@ -6,12 +6,18 @@ import pytest
 
 pytest.importorskip("tensorflow_datasets")
 
-from input_pipeline import lsp, stream
+import smpl_jax
+from input_pipeline import conversion, sources, stream
 from input_pipeline.augmentation import Augmentation
 from input_pipeline.datasets import Dataset
-from input_pipeline.generated.builder import Generated, Options
+from input_pipeline.generated import builder
+from input_pipeline.generated.options import Options
 from smpl_jax import InputError
 from tests.support import write_lsp
+
+
+def prepare(name, source, out):
+    conversion.convert(name, sources.SOURCES[name], sources.Download(source, smpl_jax.load()), out)
 
 
 @pytest.fixture(scope="module")
@@ -25,14 +31,14 @@ def labels(folder):
         "lsp": write_lsp(folder / "lsp source", 1003),
         "lspet": write_lsp(folder / "lspet source", 9, extended=True),
     }
-    lsp.Lsp(folder / "lsp source").write(folder / "lsp")
-    lsp.Lspet(folder / "lspet source").write(folder / "lspet")
+    prepare("lsp", folder / "lsp source", folder / "lsp")
+    prepare("lspet", folder / "lspet source", folder / "lspet")
     return labels
 
 
 @pytest.fixture(scope="module")
 def generated(folder, body):
-    return Dataset(Generated(body, Options(count=6, held_out=3, size=192)).cached(folder))
+    return Dataset(builder.cached(body, Options(count=6, held_out=3, size=192), folder))
 
 
 @pytest.mark.parametrize(
@@ -106,17 +112,17 @@ def test_a_failed_conversion_names_the_file_and_leaves_nothing(tmp_path):
     photo = tmp_path / "source/images/im0003.jpg"
     photo.write_bytes(photo.read_bytes()[:-200])
     with pytest.raises(InputError, match=r"im0003\.jpg"):
-        lsp.Lsp(tmp_path / "source").write(tmp_path / "out")
+        prepare("lsp", tmp_path / "source", tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["source"]
 
 
 def test_mistaken_folders_are_named(folder, labels):
     with pytest.raises(InputError, match="lsp or lspet"):
-        lsp.Lsp(folder / "lspet source")
+        prepare("lsp", folder / "lspet source", folder / "new")
     with pytest.raises(InputError, match=r"joints\.mat is missing"):
-        lsp.Lspet(folder)
+        prepare("lspet", folder, folder / "new")
     with pytest.raises(InputError, match="already exists"):
-        lsp.Lsp(folder / "lsp source").write(folder / "lspet")
+        prepare("lsp", folder / "lsp source", folder / "lspet")
     with pytest.raises(InputError, match="not a prepared dataset"):
         Dataset(folder / "lsp source")
 
@@ -127,3 +133,28 @@ def test_a_cut_off_dataset_is_refused(folder, labels, body, tmp_path):
     shard.write_bytes(shard.read_bytes()[:5000])
     with pytest.raises(InputError, match="cut off or damaged"):
         Dataset(tmp_path / "copy").split("train", body)
+
+
+def test_a_corrupt_record_is_named_and_never_skipped(folder, labels, body, tmp_path):
+    shutil.copytree(folder / "lspet", tmp_path / "copy")
+    shard = next((tmp_path / "copy").glob("*array_record*"))
+    content = bytearray(shard.read_bytes())
+    content[3000] ^= 1
+    shard.write_bytes(content)
+    with pytest.raises(InputError, match=r"copy is cut off or damaged at record [01]"):
+        list(stream.evaluation_batches(Dataset(tmp_path / "copy").split("train", body), 4, (8, 8)))
+
+
+def test_a_stopped_conversion_resumes_after_its_finished_shards(tmp_path, body):
+    write_lsp(tmp_path / "source", 6)
+    first, held_out = (tmp_path / f"source/images/im000{n}.jpg" for n in (2, 6))
+    whole = held_out.read_bytes()
+    held_out.write_bytes(whole[:-200])
+    with pytest.raises(InputError, match=r"im0006\.jpg"):
+        prepare("lsp", tmp_path / "source", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+    held_out.write_bytes(whole)
+    first.write_bytes(b"")  # Reading it again would fail.
+    prepare("lsp", tmp_path / "source", tmp_path / "out")
+    assert Dataset(tmp_path / "out").sizes == {"train": 4, "validation": 2}
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "source"]

@@ -45,14 +45,15 @@ def test_every_sample_counts_once_whatever_the_batches(people, body):
     answers = Prediction(mesh.vertices + 1, keypoints, whole.camera)
     batches = [jax.tree.map(lambda x, i=i: x[i : i + 3], whole) for i in (0, 3, 6)]
 
-    report = evaluation.evaluate(
+    scores = evaluation.evaluate(
         lambda images: jax.tree.map(lambda x: x[images.ravel()], answers),
         batches,
         PROTOCOLS["generated"],
         evaluation.mean_labels(batches),
         body,
     )
-    assert report["samples"] == 7
+    assert scores["metrics"]["mpjpe"].argmax() == 6
+    report = evaluation.summarize(scores, PROTOCOLS["generated"], list("abcdefg"))
     assert report["metrics"]["mpjpe"] == pytest.approx(140 / 14 / 7, abs=0.01)
     assert report["metrics"]["pve"] == pytest.approx(0, abs=0.01)
     centred = whole.keypoints_3d[:, :14] - whole.keypoints_3d[:, 2:4].mean(axis=1, keepdims=True)

@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 import pytest
 
-from hmr_jax.video import frames
+from hmr_jax.video import writing
+from input_pipeline.videos import Frame
 from tests.support import ROOT, walkers
 
 pytestmark = pytest.mark.programs
@@ -107,8 +108,8 @@ def test_the_page_turns_and_scrubs_with_no_network(browser, clip, tmp_path):
 
 
 def test_an_overlay_video_plays(browser, tmp_path):
-    pictures = (frames.Frame(n, n / 10, np.full((45, 65, 3), 20 * n, np.uint8)) for n in range(5))
-    frames.write(tmp_path / "a.mp4", pictures, 10)
+    pictures = (Frame(n, n / 10, np.full((45, 65, 3), 20 * n, np.uint8)) for n in range(5))
+    writing.write(tmp_path / "a.mp4", pictures, 10)
     page, content = browser.new_page(), base64.b64encode((tmp_path / "a.mp4").read_bytes()).decode()
     page.set_content(f'<video muted autoplay src="data:video/mp4;base64,{content}"></video>')
     page.wait_for_function("document.querySelector('video').ended")

@@ -14,6 +14,7 @@ from tests.support import ROOT, finish, logged, report, start, write_tiny_trunk
 pytest.importorskip("tensorflow_datasets")
 pytestmark = pytest.mark.slow
 
+STAGES = ("warmup", "lift", "maps", "relift", "main")
 TINY = {
     "model.trunk": "dinov2_tiny",
     "model.trunk_weights": "trunk.safetensors",
@@ -26,9 +27,9 @@ TINY = {
     "data.generated.size": 48,
     "batch_size": 8,
     "log_every": 1,
-    **{f"stages.{name}.steps": 2 for name in ("warmup", "lift", "maps", "main")},
+    **{f"stages.{name}.steps": 2 for name in STAGES},
     **{f"stages.{name}.data": "generated=1,lsp_fitted=1" for name in ("warmup", "lift", "maps")},
-    "stages.main.data": "generated=1,lsp_refitted=1",
+    **{f"stages.{name}.data": "motion=1,lsp_refitted=1" for name in ("relift", "main")},
 }
 TRAIN = [f"--config={ROOT}/configs/danet.py:photos"]
 TRAIN += [f"--config.{field}={value}" for field, value in TINY.items()]
@@ -63,6 +64,8 @@ def folder(tmp_path_factory, people):
     command(folder, *fit, "--out=data/lsp_fitted")
     command(folder, "train", *TRAIN, "--workdir=run", "--config.max_steps=6")
     command(folder, *fit, "--model=run", "--out=data/lsp_refitted")
+    drawing = [write_bvh(folder / "a.bvh"), "--out=data/motion", "--size=48"]
+    finish(start(folder, ["-m", "tools.draw_motion"], *drawing))
     command(folder, "train", *TRAIN, "--workdir=run")
     return folder
 
@@ -81,7 +84,7 @@ def test_fitted_photos_get_the_uvi_maps_of_their_people(folder, people, body):
 
 def test_every_stage_trains_and_the_report_is_alone_and_refined(folder):
     stages = [entry["stage"] for entry in logged(folder / "run")]
-    assert stages == np.repeat(["warmup", "lift", "maps", "main"], 2).tolist()
+    assert stages == np.repeat(STAGES, 2).tolist()
     assert report(folder / "run").keys() >= {"metrics", "refined", "mean_pose"}
 
 

@@ -1,5 +1,6 @@
 """`predict` and model files, with the shipped weights where the trunk can be had."""
 
+import contextlib
 import json
 import os
 
@@ -76,9 +77,9 @@ def test_the_shipped_weights_keep_their_accuracy(danet, unseen, body):
 
     mean = evaluation.mean_labels(batches)
     scores = evaluation.evaluate(predict_crops, batches, PROTOCOLS["generated"], mean, body)
-    print(scores)
-    assert scores["metrics"]["pa_mpjpe"] < 999
-    assert scores["metrics"]["pck_2d"] > 0
+    print({k: v.mean() for k, v in scores["metrics"].items()})
+    assert scores["metrics"]["pa_mpjpe"].mean() < 999
+    assert scores["metrics"]["pck_2d"].mean() > 0
     assert limits.flexion(body, np.concatenate(poses)).min() > np.radians(-15)
 
 
@@ -150,7 +151,7 @@ def test_the_detector_finds_the_person_in_a_real_photo_and_nobody_in_a_blank(
 
 
 def test_a_video_gives_one_steady_track_and_an_overlay(scene, trunk, tmp_path):
-    from hmr_jax.video import frames
+    from input_pipeline.videos import Video
 
     (photo, box, keypoints), times = scene, [0, 0.1, 0.2, 0.35, 0.4, 0.5]
     shifts = np.round(-200 * np.array(times)).astype(int)
@@ -166,7 +167,7 @@ def test_a_video_gives_one_steady_track_and_an_overlay(scene, trunk, tmp_path):
     assert "vertices" not in file and np.ptp(file["betas"], axis=0).max() == 0
     expected = keypoints + shifts[file["frame"], None, None] * [1, 0]
     assert np.linalg.norm(file["keypoints_2d"] - expected, axis=-1).mean() < 0.05 * max(box[2:])
-    drawn = list(frames.Video(tmp_path / "out/a.mp4.overlay.mp4"))
+    drawn = list(Video(tmp_path / "out/a.mp4.overlay.mp4"))
     np.testing.assert_allclose([frame.time for frame in drawn], times, atol=1e-3)
     assert [(frame.rgb[:, 860:] < 200).any() for frame in drawn] == [n != 2 for n in range(6)]
     assert (tmp_path / "out/a.mp4.0.bvh").is_file()
@@ -227,3 +228,54 @@ def test_files_that_are_no_models_are_named(tmp_path):
         path.write_bytes(content)
         with pytest.raises(InputError, match=message):
             hmr_jax.load(path)
+
+
+def planted(unseen, fault):
+    """The arrays of a SPIN-style file of those people."""
+    flat = np.array([(person.keypoints_2d + 1) * SIDE / 2 for person in unseen])
+    points, centre = np.array([person.keypoints_3d for person in unseen]), SIDE / 2
+    mirror = joints.mirror_indices(joints.KEYPOINTS)
+    flat, points, centre = {
+        "": (flat, points, centre),
+        "upside down": (flat, points * [1, -1, -1], centre),
+        "left and right are swapped": (flat[:, mirror], points[:, mirror], centre),
+        "millimetres for metres": (flat, 1000 * points, centre),
+        "frames are out of step": (np.roll(flat, 1, 0), np.roll(points, 1, 0), centre),
+        "the box is off the person": (flat + 100, points, centre + 100),
+    }[fault]
+    part, in_space = (
+        np.pad(x, ((0, 0), (0, 0), (0, 1)), constant_values=1) for x in (flat, points)
+    )
+    boxes = {
+        "center": np.full((len(unseen), 2), centre),
+        "scale": [SIDE / CONTEXT / 200] * len(unseen),
+    }
+    return boxes | {
+        "imgname": [f"{n}.jpg" for n in range(len(unseen))],
+        "part": part,
+        "S": in_space,
+    }
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "",
+        "upside down",
+        "left and right are swapped",
+        "millimetres for metres",
+        "frames are out of step",
+        "the box is off the person",
+    ],
+)
+def test_data_check_names_each_planted_fault(danet, unseen, tmp_path, monkeypatch, fault):
+    pytest.importorskip("tensorflow_datasets")
+    monkeypatch.setattr(hmr_jax, "load", lambda **_: danet)
+    for number, person in enumerate(unseen[:12]):
+        save(tmp_path / f"{number}.jpg", person.image)
+    np.savez(tmp_path / "test.npz", **planted(unseen[:12], fault))
+    cli.main(["data", "prepare", "spin_npz", f"{tmp_path}/test.npz", f"--out={tmp_path}/data"])
+    with pytest.raises(SystemExit, match=fault) if fault else contextlib.nullcontext() as raised:
+        cli.main(["data", "check", f"{tmp_path}/data"])
+    assert not fault or str(raised.value).count("\ntest: ") == 1
+    assert (tmp_path / "data/check_test.jpg").is_file()

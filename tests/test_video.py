@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from hmr_jax.video import frames, smoothing, tracking
+from hmr_jax.video import smoothing, tracking, writing
+from input_pipeline.videos import Frame, Video
 from smpl_jax import InputError
 from tests.support import walkers, write_video
 
@@ -20,20 +21,20 @@ CLOTHES = {(200, 30, 30): 0, (30, 30, 200): 1}
 @pytest.mark.parametrize("rotation", [0, 90, -90, 180])
 def test_frames_come_upright_and_at_their_own_times(tmp_path, rotation):
     stored = np.rot90(MARKED, -rotation // 90).copy()
-    video = frames.Video(write_video(tmp_path / "a:b.mov", [stored] * 5, UNEVEN, rotation))
+    video = Video(write_video(tmp_path / "a:b.mov", [stored] * 5, UNEVEN, rotation))
     assert video.size == (48, 32)
     np.testing.assert_allclose([frame.time for frame in video], UNEVEN, atol=1e-6)
     assert all(np.abs(frame.rgb.astype(int) - MARKED).mean() < 3 for frame in video)
 
 
 def test_pixels_are_made_square(tmp_path):
-    assert frames.Video(write_video(tmp_path / "a.mp4", [MARKED], [0], aspect=2)).size == (96, 32)
+    assert Video(write_video(tmp_path / "a.mp4", [MARKED], [0], aspect=2)).size == (96, 32)
 
 
 def test_a_written_video_keeps_its_times_and_suits_browsers(tmp_path):
-    odd = (frames.Frame(number, time, MARKED[1:, 1:]) for number, time in enumerate(UNEVEN))
-    frames.write(path := tmp_path / "a.mp4", odd, rate=10)
-    np.testing.assert_allclose([frame.time for frame in frames.Video(path)], UNEVEN, atol=1e-4)
+    odd = (Frame(number, time, MARKED[1:, 1:]) for number, time in enumerate(UNEVEN))
+    writing.write(path := tmp_path / "a.mp4", odd, rate=10)
+    np.testing.assert_allclose([frame.time for frame in Video(path)], UNEVEN, atol=1e-4)
     with av.open(path) as file:
         assert (file.streams[0].codec.name, file.streams[0].pix_fmt) == ("h264", "yuv420p")
     assert path.read_bytes().index(b"moov") < path.read_bytes().index(b"mdat")
@@ -41,14 +42,12 @@ def test_a_written_video_keeps_its_times_and_suits_browsers(tmp_path):
 
 def test_what_is_no_whole_video_is_refused(tmp_path):
     noise = np.random.default_rng(0).integers(0, 256, (30, 32, 32, 3), np.uint8)
-    frames.write(
-        tmp_path / "real.mp4", (frames.Frame(n, n / 10, x) for n, x in enumerate(noise)), 10
-    )
+    writing.write(tmp_path / "real.mp4", (Frame(n, n / 10, x) for n, x in enumerate(noise)), 10)
     whole = (tmp_path / "real.mp4").read_bytes()
     for content in (b"", whole[: len(whole) // 2], b"ffconcat version 1.0\nfile real.mp4\n"):
         (tmp_path / "a.mp4").write_bytes(content)
         with pytest.raises(InputError, match=r"a\.mp4 is .*cut off"):
-            list(frames.Video(tmp_path / "a.mp4"))
+            list(Video(tmp_path / "a.mp4"))
 
 
 def film(paths, count):
@@ -58,7 +57,7 @@ def film(paths, count):
         for color, path in zip(CLOTHES, paths, strict=False):
             if (left := path(number)) is not None:
                 picture[10:110, left : left + 40] = color
-        yield frames.Frame(number, number / 10, picture)
+        yield Frame(number, number / 10, picture)
 
 
 def find_blocks(picture):

@@ -3,7 +3,7 @@
 # network. Each piece ends within ten minutes.
 #
 #   tools/gpu.sh vendor             beforehand, with a network: fills build/vendor, to copy over
-#   tools/gpu.sh pack DATA PHOTOS   beforehand: the trunk, the fitted datasets in DATA and the
+#   tools/gpu.sh pack DATA PHOTOS   beforehand: the trunk, the prepared datasets in DATA and the
 #                                   backgrounds in PHOTOS, as 25 MB pieces in build/pieces
 #   tools/gpu.sh unpack             once every piece has been copied over
 #   tools/gpu.sh test
@@ -18,7 +18,7 @@ inputs=build/inputs
 pack() {
   rm -rf $inputs build/pieces
   mkdir -p build/pieces
-  for dataset in "$1"/*fitted; do
+  for dataset in "$1"/*fitted "$1"/motion; do
     python3 -m tools.pack_dataset "$dataset" "$inputs/$(basename "$dataset").npz"
   done
   cp -r "$2" $inputs/backgrounds

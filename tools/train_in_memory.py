@@ -27,7 +27,7 @@ def main() -> None:
 
     from hmr_core.example import Example, stack
     from hmr_jax import config, stages, training
-    from hmr_jax.model import Model
+    from hmr_jax.model import Model, load_uv_mirror
     from input_pipeline import poses
     from input_pipeline.augmentation import Augmentation, augment_stored
     from input_pipeline.encoding import encode_images
@@ -37,7 +37,9 @@ def main() -> None:
 
     settings = config.load(args.config, overrides).to_dict()
     model, seed, pool = Model(settings), settings["seed"], ThreadPoolExecutor(os.cpu_count())
-    amounts = Augmentation(**settings["augmentation"])
+    amounts = Augmentation(
+        **settings["augmentation"], uv_mirror=load_uv_mirror(settings["body"], model.body)
+    )
 
     @functools.cache
     def dataset(name: str) -> list[Example]:

@@ -86,14 +86,19 @@ def read(source: str, option: str = _TRUNK_OPTION) -> tuple[dict[str, np.ndarray
         ) from error
 
 
+def cached(name: str) -> str | None:
+    """A Hugging Face model's file, if it has been downloaded."""
+    import huggingface_hub  # Slow to import, and most runs never need it.
+
+    path = huggingface_hub.try_to_load_from_cache(name, "model.safetensors")
+    return path if isinstance(path, str) else None
+
+
 def _channels_last(tensor: np.ndarray) -> np.ndarray:
     return tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor
 
 
 def _download(name: str) -> str:
-    import huggingface_hub  # Slow to import, and most runs never need it.
+    import huggingface_hub
 
-    cached = huggingface_hub.try_to_load_from_cache(name, "model.safetensors")
-    if isinstance(cached, str):
-        return cached
-    return huggingface_hub.hf_hub_download(name, "model.safetensors")
+    return cached(name) or huggingface_hub.hf_hub_download(name, "model.safetensors")

@@ -1,4 +1,4 @@
-"""Videos: their frames, who is who in them, and smooth motion."""
+"""Videos: who is who in them, smooth motion, and writing them."""
 
 from pathlib import Path
 

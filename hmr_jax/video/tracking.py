@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from hmr_core import crops
 from hmr_jax.people import People
 from hmr_jax.scenes import Boxes, Scene
-from hmr_jax.video.frames import Frame
+from input_pipeline.videos import Frame
 
 LONGEST_GAP = 2.0
 """Seconds for which someone can be out of sight and keep their identity."""

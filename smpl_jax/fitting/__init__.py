@@ -2,6 +2,15 @@
 
 from smpl_jax.fitting.points import distances
 from smpl_jax.fitting.problem import Fit, Options, Target, on_named, on_vertices
-from smpl_jax.fitting.solver import fit
+from smpl_jax.fitting.solver import ONE_AT_A_TIME, fit
 
-__all__ = ["Fit", "Options", "Target", "distances", "fit", "on_named", "on_vertices"]
+__all__ = [
+    "ONE_AT_A_TIME",
+    "Fit",
+    "Options",
+    "Target",
+    "distances",
+    "fit",
+    "on_named",
+    "on_vertices",
+]

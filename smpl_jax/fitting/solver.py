@@ -1,6 +1,7 @@
 """Levenberg-Marquardt on the targets' robust errors, the priors and the joint limits."""
 
 import functools
+import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,10 @@ from smpl_jax.fitting.problem import Fit, Options, Target
 from smpl_jax.fitting.starts import starts
 from smpl_jax.precision import einsum, matmul
 from smpl_jax.prior import PosePrior, mean
+
+ONE_AT_A_TIME = threading.Lock()
+"""Threads must hold it until their fit is ready. On a CPU each of JAX's batched factorisations
+blocks a thread of its pool to wait for the others, so several at once can wait for ever."""
 
 _JOINTS = slice(3, 72)  # The prior says nothing of where the camera is, so not the root.
 _KNEES = 3 * joints.indices(("left_knee", "right_knee"), joints.SKELETON)
@@ -133,8 +138,12 @@ def _regularize(
 def _mixture(prior: PosePrior) -> _Mixture:
     factors = prior.factors[:, _JOINTS]
     covariances = matmul(factors, factors.mT) + _PRIOR_FLOOR**2 * jnp.eye(69)
-    offsets = jnp.linalg.slogdet(covariances)[1] / 2 - jnp.log(prior.weights)
-    return _Mixture(prior.means[:, _JOINTS], jnp.linalg.inv(covariances), offsets - offsets.min())
+    roots = jnp.linalg.cholesky(covariances)
+    precisions = jax.scipy.linalg.cho_solve(
+        (roots, True), jnp.broadcast_to(jnp.eye(69), roots.shape)
+    )
+    offsets = jnp.log(jnp.linalg.diagonal(roots)).sum(axis=-1) - jnp.log(prior.weights)
+    return _Mixture(prior.means[:, _JOINTS], precisions, offsets - offsets.min())
 
 
 def _unpack(x: Array, cost: Array) -> Fit:

@@ -1,15 +1,14 @@
-"""Reads and writes videos a frame at a time."""
+"""Reads videos a frame at a time."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
-from fractions import Fraction
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import av
 import numpy as np
 
-from hmr_jax import files, progress
+from hmr_core import progress
 from smpl_jax import InputError
 
 # A playlist under a video's name would make FFmpeg open other files, or the network.
@@ -18,7 +17,6 @@ _OPTIONS = {
     "protocol_whitelist": "file",
 }
 _MOST_PIXELS = 8192 * 4352
-_TICK = Fraction(1, 90_000)
 
 
 class Frame(NamedTuple):
@@ -46,16 +44,21 @@ class Video:
             self.size = _upright(next(container.decode(stream)), stream).shape[1::-1]
 
     def __iter__(self) -> Iterator[Frame]:
+        """Every frame, with a progress bar."""
+        return progress.shown(self.frames(lambda _: True), self.path.name, self._count)
+
+    def frames(self, is_wanted: Callable[[int], bool]) -> Iterator[Frame]:
+        """Some frames, by number. Making pictures of the others would cost more than decoding."""
         with self._open() as (container, stream):
             time, start = -1 / self.rate, None
-            decoded = progress.shown(container.decode(stream), self.path.name, self._count or None)
-            for number, frame in enumerate(decoded):
+            for number, frame in enumerate(container.decode(stream)):
                 start = (frame.time or 0) if start is None else start
                 stamp = (frame.time or 0) - start
                 # Stamps can be missing, or start again where recordings were joined.
                 time = stamp if stamp > time + 1e-4 else time + 1 / self.rate
                 self.frames_read = number + 1
-                yield Frame(number, time, _upright(frame, stream, self.size))
+                if is_wanted(number):
+                    yield Frame(number, time, _upright(frame, stream, self.size))
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
@@ -69,24 +72,6 @@ class Video:
             raise InputError(
                 f"{self.path} is missing, cut off or not a video. Get it again, or save it as MP4."
             ) from error
-
-
-def write(path: Path, frames: Iterable[Frame], rate: float) -> None:
-    """Write H.264 in the one form that every browser plays, keeping each frame's time."""
-    with (
-        files.replacing(path) as scratch,
-        av.open(f"file:{scratch}", "w", "mp4", options={"movflags": "faststart"}) as container,
-    ):
-        options = {"preset": "veryfast", "crf": "21"}
-        stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
-        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _TICK
-        for number, time, rgb in frames:
-            if number == 0:  # Its colours are stored for squares of four pixels.
-                stream.height, stream.width = (side + side % 2 for side in rgb.shape[:2])
-            frame = av.VideoFrame.from_ndarray(rgb, "rgb24")
-            frame.pts, frame.time_base = round(time / _TICK), _TICK
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
 
 
 def _upright(
