@@ -7,7 +7,7 @@ import time
 
 from hmr_jax import runtime
 
-COUNT, ROUNDS = 1024, 5
+COUNT, ROUNDS = 512, 3
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
@@ -109,7 +110,7 @@ def _aligned(points: Limbs, target: Limbs) -> Limbs:
     known = np.isfinite(points + target).all(axis=-1)
     flat, aim = np.nan_to_num(points), np.nan_to_num(target)
     camera = cameras.align_weak_perspective(flat, aim, known + 1e-9)
-    return np.asarray(cameras.weak_perspective(points, camera))
+    return np.asarray(cameras.weak_perspective(jnp.asarray(points), camera))
 
 
 def _sizes(points: np.ndarray) -> np.ndarray:

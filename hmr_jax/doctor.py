@@ -41,6 +41,8 @@ def report(body: str) -> None:
     else:
         table.add_row("SMPL", "missing, and optional: get it from smpl.is.tue.mpg.de; give --body")
     for what, (_, source) in companions.FILES.items():
-        path = companions.find(Path(body), what) if body else None
-        table.add_row(f"Beside it, {what}", f"found: {path}" if path else f"missing: see {source}")
+        beside = companions.find(Path(body), what) if body else None
+        table.add_row(
+            f"Beside it, {what}", f"found: {beside}" if beside else f"missing: see {source}"
+        )
     Console(markup=False, highlight=False).print(table)

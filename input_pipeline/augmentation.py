@@ -121,7 +121,8 @@ def _mirror(example: Example, uv_mirror: np.ndarray | None) -> Example:
     uvi = cv2.flip(np.asarray(example.uvi), 1)
     mirrored = cv2.LUT(uvi, _MIRRORED_UVI[None]) * (uvi[..., 2:] > 0)
     if uv_mirror is not None:
-        mirrored[..., :2] = uv_mirror[uvi[..., 2], uvi[..., 1], uvi[..., 0]]
+        u, v, part = np.moveaxis(uvi, -1, 0)
+        mirrored[..., :2] = uv_mirror[part, v, u]
     return example._replace(
         image=cv2.flip(np.asarray(example.image), 1),
         uvi=mirrored,

@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, UInt8
 
 from hmr_core.example import AnyArray, Example, pack_uvi
 from hmr_core.losses import true_mesh
-from smpl_jax import Body, fitting, joints, prior, raster, render
+from smpl_jax import Body, cameras, fitting, joints, prior, raster, render
 
 MAP_SIZE = 128
 KEPT_ERROR = 0.05
@@ -47,25 +47,29 @@ def with_maps(batch: Example, seen: Float[np.ndarray, "b 24 2"], body: Body) -> 
     if not batch.has_body.any():
         return batch
     mesh = jax.device_get(jax.jit(true_mesh)(batch, body))
-    labelled = batch.has_keypoints_3d.any(axis=-1)
-    borrowed = batch.has_body & ~labelled
+    borrowed = np.asarray(batch.has_body & ~batch.has_keypoints_3d.any(axis=-1))
     points = np.where(borrowed[:, None, None], mesh.keypoints, batch.keypoints_3d)
     known = batch.has_keypoints_3d | borrowed[:, None]
     usable = known & np.isfinite(seen).all(axis=-1)
     placed = batch.has_body & (usable.sum(axis=-1) >= 4)
 
-    camera, projection = np.zeros_like(batch.camera), np.zeros((len(seen), 3, 4), np.float32)
+    # Measured from the body's root joint, as its camera and its mesh are.
+    shares = (usable / np.maximum(usable.sum(axis=-1, keepdims=True), 1))[..., None]
+    rooted = points + np.sum(shares * (mesh.keypoints - points), axis=1, keepdims=True)
+    camera = cameras.align_weak_perspective(
+        rooted, jnp.nan_to_num(seen), jnp.asarray(usable + 1e-9)
+    )
+    projection = np.zeros((len(seen), 3, 4), np.float32)
     for row in np.flatnonzero(placed):
-        labels, own, flat = (x[row, usable[row]] for x in (points, mesh.keypoints, seen))
-        labels = labels + (own - labels).mean(axis=0)
-        projection[row] = _pinhole(labels, flat, is_exact=labelled[row])
-        camera[row] = _weak_perspective(labels, flat)
+        projection[row] = _pinhole(
+            rooted[row, usable[row]], seen[row, usable[row]], not borrowed[row]
+        )
     return batch._replace(
         keypoints_3d=points,
         has_keypoints_3d=known,
         pose=batch.pose * placed[:, None, None],
         betas=batch.betas * placed[:, None],
-        camera=camera,
+        camera=np.where(placed[:, None], camera, np.float32(0)),
         has_body=placed,
         uvi=np.asarray(uvi_maps(mesh.vertices, projection, body)) * placed[:, None, None, None],
         has_uvi=placed,
@@ -93,11 +97,3 @@ def _pinhole(points: np.ndarray, seen: np.ndarray, is_exact: bool) -> Float[np.n
     s, c, d, a, b, k = np.linalg.lstsq(terms.T @ terms + ridge, terms.T @ seen.ravel())[0]
     to_pixels = np.array([[1, 0, 1], [0, 1, 1], [0, 0, 2 / MAP_SIZE]]) * MAP_SIZE / 2
     return to_pixels @ np.array([[s, 0, a, c], [0, s, b, d], [0, 0, k, 1]])
-
-
-def _weak_perspective(points: np.ndarray, seen: np.ndarray) -> Float[np.ndarray, "3"]:
-    centre, middle = points[:, :2].mean(axis=0), seen.mean(axis=0)
-    scale = max(np.linalg.norm(seen - middle), 1e-6) / max(
-        np.linalg.norm(points[:, :2] - centre), 1e-6
-    )
-    return np.array([scale, *(middle / scale - centre)])

@@ -6,6 +6,7 @@ import logging
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -113,19 +114,16 @@ def _cut(sample: Sample, picture: np.ndarray) -> tuple[str, np.ndarray, Example,
         crops.transform(to_crop, points(sample.keypoints_2d, 2)),
         points(sample.keypoints_3d, 3),
     )
-    has_body = sample.pose is not None
-    if (
-        has_body
-        and not np.isfinite(np.append(np.asarray(sample.pose), np.asarray(sample.betas))).all()
-    ):
-        has_body = False
+    body: Any = {"pose": sample.pose, "betas": sample.betas, "has_body": True}
+    if not all(value is not None and np.isfinite(value).all() for value in body.values()):
+        body = {}
     labels = unlabelled(
         box=box,
         keypoints_2d=np.nan_to_num(flat, posinf=0, neginf=0),
         has_keypoints_2d=np.isfinite(flat).all(axis=-1),
         keypoints_3d=np.nan_to_num(in_space, posinf=0, neginf=0),
         has_keypoints_3d=np.isfinite(in_space).all(axis=-1),
-        **({"pose": sample.pose, "betas": sample.betas, "has_body": True} if has_body else {}),
+        **body,
     )
     seen = flat if sample.projected is None else crops.transform(to_crop, sample.projected)
     image = crops.warp(picture, to_crop, min(int(np.ceil(box[2])), _LARGEST_SIDE))
@@ -138,8 +136,5 @@ def _masked(sample: Sample) -> np.ndarray | None:
     with samples.reading(sample.mask, "a MATLAB 7.3 file of Masks"), h5py.File(sample.mask) as file:
         if sample.frame >= len(file["Masks"]):
             return sample.crop
-        mask = file[file["Masks"][sample.frame, 0]][:]  # Its first axis is x.
-    if not mask.any():
-        return sample.crop
-    ends = [np.flatnonzero(mask.any(axis=axis))[[0, -1]] + [0, 1] for axis in (1, 0)]
-    return samples.around(np.transpose(ends), margin=1)
+        mask = file[file["Masks"][sample.frame, 0]][:].T
+    return samples.around_mask(mask, margin=1) if mask.any() else sample.crop

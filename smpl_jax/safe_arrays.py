@@ -91,13 +91,13 @@ def to_array(entry: Any) -> np.ndarray:
         chosen = to_array(state["a"]).ravel()[to_array(state["idxs"])]
         return chosen.reshape(state.get("preferred_shape") or -1)
     if kind in _SPARSE:
-        shape, places, values = to_coordinates(entry)
-        np.add.at(dense := np.zeros(shape), places, values)
+        sides, places, values = to_coordinates(entry)
+        np.add.at(dense := np.zeros(sides), places, values)
         return dense
-    if kind == "scalar":
-        (dtype, data), shape, order = entry.args, (), "C"
-    elif kind == "_frombuffer":
-        data, dtype, shape, order = entry.args[:4]
+    if kind in ("scalar", "_frombuffer"):
+        data, dtype, shape, order = (
+            entry.args[:4] if kind != "scalar" else (*entry.args[::-1], (), "C")
+        )
     else:
         shape, dtype, fortran, data = state[-4:]
         order = "F" if fortran else "C"

@@ -10,6 +10,7 @@ import hmr_jax
 from hmr_jax import model_files
 from smpl_jax import joints
 from tests.support import ROOT, finish, logged, report, start, write_tiny_trunk
+from tests.test_motion import write_clip
 
 pytest.importorskip("tensorflow_datasets")
 pytestmark = pytest.mark.slow
@@ -64,7 +65,11 @@ def folder(tmp_path_factory, people):
     command(folder, *fit, "--out=data/lsp_fitted")
     command(folder, "train", *TRAIN, "--workdir=run", "--config.max_steps=6")
     command(folder, *fit, "--model=run", "--out=data/lsp_refitted")
-    drawing = [write_bvh(folder / "a.bvh"), "--out=data/motion", "--size=48"]
+    drawing = [
+        write_clip(folder / "a.bvh", np.random.default_rng(0).normal(0, 20, (5, 48))),
+        "--out=data/motion",
+        "--size=48",
+    ]
     finish(start(folder, ["-m", "tools.draw_motion"], *drawing))
     command(folder, "train", *TRAIN, "--workdir=run")
     return folder

@@ -120,6 +120,12 @@ def around_box(box: Any, margin: float = crops.MARGIN) -> np.ndarray:
     return around(np.cumsum(np.reshape(np.asarray(box, float), (2, 2)), axis=0), margin)
 
 
+def around_mask(mask: np.ndarray, margin: float = crops.MARGIN) -> np.ndarray:
+    """The crop round the pixels that are set."""
+    ends = [np.flatnonzero(mask.any(axis=axis))[[0, -1]] + [0, 1] for axis in (0, 1)]
+    return around(np.transpose(ends), margin)
+
+
 def centred(centre: Any, scale: float) -> np.ndarray:
     """The crop that MPII's convention gives, in which a scale of 1 is 200 pixels."""
     return np.array([*(np.asarray(centre) - 100 * scale), 200 * scale, 200 * scale])

@@ -36,15 +36,15 @@ def _sample(download: Download, folder: Path, prefix: str) -> Sample:
         height, width, top, bottom, left, right = map(int, path.read_text("utf-8-sig").split())
         zoom = (height / (bottom - top) + width / (right - left)) / 2
     with samples.reading(path := folder / f"{prefix}_render_light.png", "the fit, on white"):
-        drawn = (read_photo(path).rgb < 255).any(axis=-1)
-        rows, columns = (np.flatnonzero(drawn.any(axis=axis))[[0, -1]] + [0, 1] for axis in (1, 0))
+        drawn = read_photo(path).rgb.min(axis=-1) < 255
+        crop = samples.around_mask(drawn)
     with samples.reading(path := folder / f"{prefix}_body.pkl", "UP-3D's pickle of a fit"):
         file = safe_arrays.read(path)
         keys = ("pose", "betas", "trans", "rt", "t", "f")
-        pose, betas, shift, turn, place, focal = (
+        angles, betas, shift, turn, place, focal = (
             np.array(safe_arrays.to_array(file[key]), float).ravel() for key in keys
         )
-        pose, betas, camera = pose.reshape(24, 3), betas[:10], Rotation.from_rotvec(turn)
+        pose, betas, camera = angles.reshape(24, 3), betas[:10], Rotation.from_rotvec(turn)
         points = np.asarray(smpl_jax.forward_joints(download.body, pose, betas).keypoints)
         points = camera.apply(points + shift) + place
     pose[0] = (camera * Rotation.from_rotvec(pose[0])).as_rotvec()
@@ -53,7 +53,7 @@ def _sample(download: Download, folder: Path, prefix: str) -> Sample:
     return Sample(
         name=f"{subset}/{prefix}",
         picture=folder / f"{prefix}_image.png",
-        crop=samples.around(np.column_stack([columns, rows])),
+        crop=crop,
         keypoints_2d=labels,
         keypoints_3d=points,
         projected=in_fit / zoom + (left, top),
