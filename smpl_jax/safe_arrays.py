@@ -94,18 +94,17 @@ def to_array(entry: Any) -> np.ndarray:
         sides, places, values = to_coordinates(entry)
         np.add.at(dense := np.zeros(sides), places, values)
         return dense
-    if kind in ("scalar", "_frombuffer"):
-        data, dtype, shape, order = (
-            entry.args[:4] if kind != "scalar" else (*entry.args[::-1], (), "C")
-        )
+    if kind == "scalar":
+        return _from_bytes(entry.args[1], entry.args[0])[0]
+    if kind == "_frombuffer":
+        data, dtype, shape, order = entry.args[:4]
     else:
         shape, dtype, fortran, data = state[-4:]
         order = "F" if fortran else "C"
     if isinstance(data, list):  # An object array: how np.savez wraps a sparse matrix.
         (wrapped,) = data
         return to_array(wrapped)
-    raw = data.encode("latin1") if isinstance(data, str) else data
-    return np.frombuffer(raw, dtype.state[1] + dtype.args[0]).reshape(shape, order=order)
+    return _from_bytes(data, dtype).reshape(shape, order=order)
 
 
 def to_list(entry: Any) -> list[Any]:
@@ -126,6 +125,11 @@ def to_coordinates(entry: Any) -> tuple[tuple[int, int], tuple[np.ndarray, np.nd
         major = np.searchsorted(to_array(state["indptr"]), np.arange(len(minor)), "right") - 1
         rows, columns = (major, minor) if layout == "csr" else (minor, major)
     return shape, (rows, columns), values
+
+
+def _from_bytes(data: str | bytes, dtype: _Record) -> np.ndarray:
+    raw = data.encode("latin1") if isinstance(data, str) else data
+    return np.frombuffer(raw, dtype.state[1] + dtype.args[0])
 
 
 def _unpickle(file: IO[bytes]) -> Any:
