@@ -200,7 +200,7 @@ def _photos() -> ConfigDict:
         "lift": stage(10_000, 2e-3, poses, "lifter", **lifting),
         "maps": stage(600, 1e-3, drawn, "regressor", losses=mesh, inputs="labels", batch_size=32),
         "relift": stage(4000, 1e-3, captured, "lifter", **lifting),
-        "main": stage(1600, 7e-4, refitted, "", losses=maps | mesh, gently=("lifter",)),
+        "main": stage(1500, 7e-4, refitted, "", losses=maps | mesh, gently=("lifter",)),
     }
     config.stage_order, config.stages = tuple(stages), ConfigDict(stages)
     config.max_steps = _all_steps(config)

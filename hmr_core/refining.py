@@ -59,7 +59,7 @@ def refine(prediction: Prediction, known: Knowledge, lens: Lens | None = None) -
     if lens:
         targets = [t.through(lens.straighten(t.positions), lens.inverse_focal) for t in targets]
     if seen.depths is not None:
-        error = np.array([np.inf, np.inf, _DEPTH_ERROR]) * doubt
+        error = _DEPTH_ERROR * np.array([np.inf, np.inf, 1]) * doubt
         targets.append(on_landmarks(seen.depths[..., None] * np.array([0, 0, 1]), error))
 
     zeros = jnp.zeros_like(prediction.camera)
