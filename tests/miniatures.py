@@ -34,6 +34,10 @@ J24 = """
 PIVOTS = dict(
     zip(RIGHT_FIRST, [0, 2, 5, 8, 1, 4, 7, 6, 12, 15, 15, 16, 18, 20, 17, 19, 21], strict=True)
 )
+H36M_NODES = """
+    pelvis rhip rknee rankle - - lhip lknee lankle - - - spine neck jaw head
+    - lshoulder lelbow lwrist - - - - - rshoulder relbow rwrist - - - -
+""".split()
 CAMERAS = ["54138969", "55011271", "58860488", "60457274"]
 
 
@@ -213,9 +217,6 @@ def write_pickle(path, value):
 
 
 def write_h36m(root, studio, fetched=False, mosh=False):
-    nodes = ["pelvis"] * 32
-    nodes[1:4], nodes[6:9], nodes[12:16] = RIGHT_FIRST[1:4], RIGHT_FIRST[4:7], RIGHT_FIRST[7:11]
-    nodes[17:20], nodes[25:28] = RIGHT_FIRST[11:14], RIGHT_FIRST[14:]
     takes = [("S1", "TakingPhoto 1", 1, "train"), ("S9", "Greeting", 0, "test_other")]
     takes += [("S9", "Greeting", 3, "test_frontal"), ("S11", "WalkDog 1", 3, "test_frontal")]
     expected = {}
@@ -234,7 +235,7 @@ def write_h36m(root, studio, fetched=False, mosh=False):
         ):
             write_cdf(
                 root / f"{poses}{kind}/{stem}.cdf",
-                np.array([pick(x, nodes).ravel() for x in values]),
+                np.array([pick(x, H36M_NODES).ravel() for x in values]),
             )
         if not fetched:
             with open_matlab_73(folder / f"MySegmentsMat/ground_truth_bb/{stem}.mat") as file:
