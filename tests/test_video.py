@@ -116,6 +116,13 @@ def test_glimpses_are_dropped(body):
     np.testing.assert_array_equal(kept.pose, people[people.track == 1].pose)
 
 
+def test_a_head_at_the_edge_is_dropped_but_someone_far_away_is_not(body):
+    people = walkers(body, np.arange(9) / 10, 10)
+    people.box[:] = (100, 100, 80, 300)
+    people.box[:2] = (100, 440, 80, 40), (100, 100, 12, 40)
+    assert tracking.without_glimpses(people, 9).track.tolist() == people.track[1:].tolist()
+
+
 @pytest.mark.parametrize("jitter", [0, 0.4])
 def test_the_filter_halves_its_cutoff_and_has_no_lag(jitter):
     time = (np.arange(600) + jitter * np.random.default_rng(0).uniform(-1, 1, 600)) / 100

@@ -22,6 +22,7 @@ SHORTEST_TRACK = 0.3
 _STRIDE_SECONDS, _STRIDE_FRAMES = 0.8, 12
 _STAYED = 0.45  # Overlap times likeness, above which a box is interpolated.
 _REACH, _SPEED = 0.5, 0.7  # How far from their forecast someone can be, in their size and a second.
+_SLIVER = 0.4  # Of a track's usual height. A head alone gives no pose.
 _BINS = 4
 
 Detect = Callable[[np.ndarray], np.ndarray]
@@ -85,8 +86,15 @@ def scenes(sighted: Sighted, focal_length: float | None) -> Iterator[Scene]:
 
 
 def without_glimpses(people: People, frames: int) -> People:
-    """Drop tracks under `SHORTEST_TRACK`, unless the video is, and number the rest from 0."""
-    least = min(round(SHORTEST_TRACK * people.frame_rate), frames)
+    """Drop brief tracks, and slivers of people at the picture's edge. Number the rest from 0."""
+    corners, heights = people.box[:, :2], people.box[:, 3]
+    gaps = np.hstack([corners, people.image_size - corners - people.box[:, 2:]])
+    slivers = gaps.min(axis=1) < 0.01 * people.image_size.max()
+    for track in np.unique(people.track):
+        own = people.track == track
+        slivers[own] &= heights[own] < _SLIVER * np.median(heights[own])
+    people = people[~slivers]
+    least = min(round(SHORTEST_TRACK * people.frame_rate), frames)  # The video may be briefer.
     kept = people[np.bincount(people.track)[people.track] >= least]
     return dataclasses.replace(kept, track=np.unique(kept.track, return_inverse=True)[1])
 
