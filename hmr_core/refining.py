@@ -10,12 +10,12 @@ import scipy.spatial
 from jaxtyping import Array, Float, Int
 
 from hmr_core.lens import Lens
-from hmr_core.prediction import LANDMARKS, PIVOTS, Prediction, rooted_mesh
+from hmr_core.prediction import LANDMARKS, PIVOTS, Prediction, landmarks_of, rooted_mesh
 from smpl_jax import Body, InputError, fitting, parts, prior, rotations
 
-_OPTIONS = fitting.Options(steps=5, prior=0.1, shape_prior=0.5, stay=5.0, outlier=3.0, loosen=1.0)
+_OPTIONS = fitting.Options(steps=5, prior=0.1, shape_prior=0.5, stay=4.0, outlier=3.0, loosen=1.0)
 # The errors to expect, in metres. Landmarks are surest where people label them.
-_LANDMARK_ERROR, _DEPTH_ERROR, _SURFACE_ERROR = 0.015, 0.1, 0.15
+_LANDMARK_ERROR, _DEPTH_ERROR, _SURFACE_ERROR = 0.015, 0.03, 0.3
 _SURFACE_POINTS, _CHART_CELLS = 48, 16
 
 
@@ -58,9 +58,13 @@ def refine(prediction: Prediction, known: Knowledge, lens: Lens | None = None) -
         targets.append(fitting.on_vertices(vertices, positions, _SURFACE_ERROR * scale))
     if lens:
         targets = [t.through(lens.straighten(t.positions), lens.inverse_focal) for t in targets]
-    if seen.depths is not None:
-        error = _DEPTH_ERROR * np.array([np.inf, np.inf, 1]) * doubt
-        targets.append(on_landmarks(seen.depths[..., None] * np.array([0, 0, 1]), error))
+    # The picture says little of depth, so that stays near what the network made of it.
+    guessed = landmarks_of(
+        rooted_mesh(body, rotations.axis_angle_to_matrix(prediction.pose), prediction.betas)
+    )
+    targets.append(
+        on_landmarks(guessed[:, : len(names)], _DEPTH_ERROR * np.array([np.inf, np.inf, 1]))
+    )
 
     zeros = jnp.zeros_like(prediction.camera)
     start = fitting.Fit(prediction.pose, prediction.betas, prediction.camera, zeros, zeros[:, 0])

@@ -144,7 +144,9 @@ def _seen(batch: Example, recovery: Recovery) -> Limbs:
     )
     found = []
     for start in range(0, count, _BATCH):
-        prediction = recovery.predict_crops(images[np.arange(start, start + _BATCH) % count])
+        prediction = recovery.predict_crops(
+            images[np.arange(start, start + _BATCH) % count], mirror=False
+        )
         found.append(cameras.weak_perspective(prediction.keypoints, prediction.camera))
     return np.concatenate(found)[:count, _LIMBS]
 

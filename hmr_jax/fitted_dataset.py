@@ -100,7 +100,9 @@ def model_hinter(recovery: Recovery) -> Hinter:
 
     def hint(_: Sequence[str], stored: Sequence[Example]) -> Hint:
         view, size = View(zoom=CONTEXT), recovery.model.sizes[0]
-        found = recovery.predict_crops(stack(reframe(x, view, size, 1) for x in stored).image)
+        found = recovery.predict_crops(
+            stack(reframe(x, view, size, 1) for x in stored).image, False
+        )
         posed = smpl_jax.forward(recovery.body, found.pose, found.betas)
         points = landmarks_of(posed) - posed.joints[:, :1]
         in_crop = cameras.weak_perspective(points, found.camera) / CONTEXT

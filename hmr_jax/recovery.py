@@ -1,15 +1,17 @@
 """Runs a trained model on each person of some scenes, and puts them in their picture's camera."""
 
+import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import smpl_jax
-from hmr_core import crops, refining
+from hmr_core import crops, mirroring, refining
 from hmr_core.example import AnyArray
 from hmr_core.lens import Lens
 from hmr_core.prediction import Prediction
@@ -45,22 +47,28 @@ class Recovery:
         knowledge = refining.knowledge(self.body) if refine else None
         constants = Constants(self.body, self.model.frozen)
         self._arrays = jax.device_put((variables, constants, knowledge))
-        self._program = programs.remembered(self._recover, (stored["method"], stored["model"]))
+        self._network = (stored["method"], stored["model"])
+        self._refines, self._program = bool(refine), functools.cache(self._new_program)
 
-    def predict_crops(self, images: AnyArray) -> Prediction:
-        """The prediction for crops of the network's size, refined if that is this one's way."""
+    def predict_crops(self, images: AnyArray, mirror: bool = True) -> Prediction:
+        """The prediction for crops of the network's size, refined if that is this one's way.
+
+        With `mirror`, refinement also looks at the mirror image, which takes twice as long.
+        """
         lens = Lens(*jax.device_put((np.zeros((len(images), 2)), np.full(len(images), _FAR_AWAY))))
-        return Prediction(**self._run(images, lens)[0])
+        return Prediction(**self._run(images, lens, mirror)[0])
 
-    def rows(self, scenes: Iterable[Scene], uvi: bool = False) -> Iterator[Row]:
+    def rows(
+        self, scenes: Iterable[Scene], uvi: bool = False, mirror: bool = True
+    ) -> Iterator[Row]:
         """Each person of each scene in turn. Only their crops are kept while they wait."""
         waiting = (self._cut(scene, row) for scene in scenes for row in range(len(scene.boxes)))
         size, first = 4 if jax.default_backend() == "cpu" else 32, True
         while group := list(itertools.islice(waiting, size)):
             # Two sizes are ever compiled, and one of them only for a person who comes alone.
             padded = group + group[-1:] * (0 if first and len(group) == 1 else size - len(group))
-            inputs = jax.tree.map(lambda *x: np.stack(x), *(each[1:] for each in padded))
-            crop, placed = self._run(*inputs)
+            images, lens = jax.tree.map(lambda *x: np.stack(x), *(each[1:] for each in padded))
+            crop, placed = self._run(images, lens, mirror)
             if uvi and "uvi" not in crop:
                 raise InputError("This model draws no UVI maps. Leave out --uvi.")
             placed |= {"uvi": crop["uvi"]} if uvi else {}
@@ -68,9 +76,13 @@ class Recovery:
                 yield row | {name: values[place] for name, values in placed.items()}
             first = False
 
-    def _run(self, images: AnyArray, lens: Lens) -> Any:
+    def _run(self, images: AnyArray, lens: Lens, mirror: bool) -> Any:
+        program = self._program(mirror and self._refines)
         with fitting.ONE_AT_A_TIME:
-            return jax.device_get(self._program(*self._arrays, images, lens))
+            return jax.device_get(program(*self._arrays, images, lens))
+
+    def _new_program(self, mirror: bool) -> Callable[..., Any]:
+        return programs.remembered(lambda *x: self._recover(mirror, *x), (self._network, mirror))
 
     def _cut(self, scene: Scene, row: int) -> tuple[Row, np.ndarray, Lens]:
         box, focal = scene.boxes[row], scene.focal_length
@@ -83,6 +95,7 @@ class Recovery:
 
     def _recover(
         self,
+        mirror: bool,
         variables: Any,
         constants: Constants,
         knowledge: refining.Knowledge | None,
@@ -90,7 +103,12 @@ class Recovery:
         lens: Lens,
     ) -> tuple[dict[str, jax.Array], dict[str, jax.Array]]:
         """The prediction for the crop, and the body in the picture's camera."""
-        found = self.model.apply(variables, images, constants)
+        if mirror:
+            both = self.model.apply(variables, jnp.vstack([images, images[:, :, ::-1]]), constants)
+            halves = (jax.tree.map(lambda x, i=i: jnp.split(x, 2)[i], both) for i in range(2))
+            found = mirroring.merge(next(halves), next(halves), constants.body)
+        else:
+            found = self.model.apply(variables, images, constants)
         if knowledge:
             found = refining.refine(found, knowledge, lens)
         assert found.pose is not None and found.betas is not None

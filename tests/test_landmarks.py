@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from danet_jax import landmarks, roi
-from hmr_core import refining
+from hmr_core import mirroring, refining
 from hmr_core.example import stack, unpack_uvi
 from hmr_core.lens import Lens
 from hmr_core.losses import true_mesh
@@ -11,7 +11,7 @@ from hmr_core.prediction import Landmarks, Prediction, landmarks_of
 from hmr_jax import metrics
 from input_pipeline import poses
 from input_pipeline.augmentation import Augmentation
-from smpl_jax import cameras, limits
+from smpl_jax import cameras, joints, limits
 
 
 def bump(centre, height):
@@ -50,8 +50,8 @@ def test_refinement_brings_a_wrong_mesh_onto_true_landmarks_and_maps(people, bod
         Landmarks(flat, points[..., 2], np.ones(flat.shape[:2], "f")),
     )
     after = refining.refine(before, refining.knowledge(body))
-    errors = [metrics.distances(x.vertices, truth.vertices).mean() for x in (before, after)]
-    assert errors[1] < 0.4 * errors[0]
+    old, new = (np.abs(x.vertices - truth.vertices).mean(axis=(0, 1)) for x in (before, after))
+    assert (new[:2] < 0.4 * old[:2]).all() and new[2] < old[2]  # A picture hardly shows depth.
     seen = cameras.weak_perspective(after.keypoints, after.camera)
     expected = cameras.weak_perspective(truth.keypoints, batch.camera)
     assert metrics.distances(seen, expected).mean() < 0.015
@@ -88,3 +88,24 @@ def test_remixed_bodies_have_labels_that_agree_and_depend_only_on_the_step(
     assert np.abs(flat - first.keypoints_2d).mean() < 0.04  # The labels have perspective.
     assert (first.pose >= limits.LOWER).all() and (first.pose <= limits.UPPER).all()
     assert np.mean(np.abs(flat).max(axis=(1, 2)) > 1) == pytest.approx(truncation, abs=0.35)
+
+
+def test_merging_with_the_mirror_image_cancels_errors_and_overrules_a_doubtful_blunder(
+    people, body
+):
+    batch = stack(people)
+
+    def prediction(pose, camera, slip, confidence):
+        mesh = true_mesh(batch._replace(pose=pose), body)
+        points = landmarks_of(mesh)
+        flat = cameras.weak_perspective(points, camera) + slip
+        seen = Landmarks(flat, points[..., 2], np.full(flat.shape[:2], confidence))
+        return Prediction(mesh.vertices, mesh.keypoints, camera, pose, batch.betas, None, seen)
+
+    true = prediction(batch.pose, batch.camera, 0, 1)
+    reflected = joints.mirror_pose(batch.pose), batch.camera * np.array([1, -1, 1], "f")
+    for own_slip, slip, confidence in (((0.02, 0), (0.02, 0), 0.8), ((0.5, 0), (0, 0), 0.5)):
+        own = prediction(batch.pose, batch.camera, np.array(own_slip), confidence)
+        merged = jax.jit(mirroring.merge)(own, prediction(*reflected, np.array(slip), 0.8), body)
+        np.testing.assert_allclose(merged.landmarks.positions, true.landmarks.positions, atol=2e-3)
+        np.testing.assert_allclose(merged.vertices, true.vertices, atol=1e-4)
