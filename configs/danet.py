@@ -1,4 +1,4 @@
-"""DaNet. docs/training.md describes the fields, and docs/results.md what each preset reaches.
+"""DaNet. docs/training.md describes the fields, and docs/results.md what the starter reaches.
 
 python train.py --config=configs/danet.py         the starter: minutes on a CPU, no download
 python train.py --config=configs/danet.py:lsp     real photos; prepare data/lsp and data/lspet

@@ -77,9 +77,9 @@ def test_the_shipped_weights_keep_their_accuracy(danet, unseen, body):
 
     mean = evaluation.mean_labels(batches)
     scores = evaluation.evaluate(predict_crops, batches, PROTOCOLS["generated"], mean, body)
-    print({k: v.mean() for k, v in scores["metrics"].items()})
-    assert scores["metrics"]["pa_mpjpe"].mean() < 999
-    assert scores["metrics"]["pck_2d"].mean() > 0
+    # They score 81.0 mm and 0.910.
+    assert scores["metrics"]["pa_mpjpe"].mean() < 83
+    assert scores["metrics"]["pck_2d"].mean() > 0.895
     assert limits.flexion(body, np.concatenate(poses)).min() > np.radians(-15)
 
 
