@@ -5,15 +5,19 @@ python train.py --config=configs/danet.py:lsp     real photos; prepare data/lsp 
 python train.py --config=configs/danet.py:photos  the shipped weights; see docs/model-card.md
 python train.py --config=configs/danet.py:h36m    the paper's recipe, for an accelerator
 python train.py --config=configs/danet.py:up3d    the same on UP-3D; needs SMPL
+
+Ablations are added to any of them, as in `h36m+direct`; docs/danet.md lists them.
 """
 
 import dataclasses
+import functools
 from typing import Any
 
 from ml_collections import ConfigDict
 
 import danet_jax
-from smpl_jax import InputError
+from hmr_core.trunks.resnet import RESNET50
+from hmr_jax import presets
 
 # The paper gives no weights, only that they bring the terms to similar scales.
 _INTER_LOSSES = {  # Eq. 3
@@ -40,63 +44,33 @@ _TARGET_LOSSES = {  # Eq. 5, then the refinement's loss
 
 def get_config(preset: str = "") -> ConfigDict:
     """The starter, or a named preset."""
-    presets = {"": _starter, "lsp": _lsp, "photos": _photos, "h36m": _h36m, "up3d": _up3d}
-    if preset not in presets:
-        raise InputError(
-            f"DaNet has no preset called {preset}. Choose lsp, photos, h36m, up3d or none."
-        )
-    return presets[preset]()
+    recipes = {"": _starter, "lsp": _lsp, "photos": _photos, "h36m": _h36m, "up3d": _up3d}
+    unrefined = functools.partial(_refine, "none")
+    changes: dict[str, presets.Change] = {
+        "features": functools.partial(_global_only, "features"),
+        "segmentation": functools.partial(_global_only, "segmentation"),
+        "global": functools.partial(_global_only, "uvi"),
+        "fixed_scale": functools.partial(unrefined, fixed_scale=0.3),
+        "fixed_rotation": functools.partial(unrefined, fixed_rotation=True),
+        "unrefined": unrefined,
+        "direct": functools.partial(_refine, "direct"),
+        "learn_windows": _learn_windows,
+    }
+    return presets.compose(preset, recipes, changes)
 
 
 def _h36m() -> ConfigDict:
     """Section 5.1 of the paper. The other presets are changes to it."""
-    config = ConfigDict()
-    config.description = "DaNet as in the paper: HRNet-W48 at 224 px on Human3.6M."
-    config.method = "danet"
-    config.body = ""
-    config.start_from = ""
-    config.seed = 0
-    config.batch_size = 16
-    config.precision = "float32"
-    config.log_every = 20
-    config.checkpoint_every = 1000
-    config.protocol = "h36m_p2"
-    config.refine = False
-
-    config.model = dataclasses.asdict(danet_jax.Settings())
+    description = "DaNet as in the paper: HRNet-W48 at 224 px on Human3.6M."
+    config = presets.common("danet", description, dataclasses.asdict(danet_jax.Settings()))
     config.model.trunk_weights = "timm/hrnet_w48.ms_in1k"
     config.model.stream_weights = "timm/resnet18.a1_in1k"
-    config.data = {
-        "root": "data",
-        "mix": "h36m",
-        "generated": {"count": 4000, "held_out": 512, "size": 320, "backgrounds": "", "prior": ""},
+    stages = {
+        "warmup": presets.stage(config, 5_000, 1e-4, _INTER_LOSSES, trains=("uvi",)),
+        # The rate drops at step 30,000 of the run.
+        "main": presets.stage(config, 55_000, 1e-4, _INTER_LOSSES | _TARGET_LOSSES, drop_at=25_000),
     }
-    config.augmentation = {
-        "rotation": 30.0,
-        "color": 0.3,
-        "flip": 0.5,
-        "scale": 0.0,
-        "shift": 0.0,
-        "occlusion": 0.0,
-        "truncation": 0.0,
-    }
-
-    shared = {
-        "data": config.data.get_ref("mix"),
-        "learning_rate": 1e-4,
-        "schedule": "constant",
-        "drop_at": 0,
-        "ramp": 0,
-        "clip_norm": 0.0,
-        "inputs": "images",
-    }
-    config.stage_order = ("warmup", "main")
-    config.stages = {
-        "warmup": shared | {"steps": 5_000, "trains": ("uvi",), "losses": _INTER_LOSSES},
-        "main": shared | {"steps": 55_000, "trains": (), "losses": _INTER_LOSSES | _TARGET_LOSSES},
-    }
-    config.stages.main.drop_at = 25_000  # Step 30,000 of the run.
-    config.max_steps = _all_steps(config)
+    presets.set_stages(config, stages)
     return config
 
 
@@ -113,10 +87,8 @@ def _starter() -> ConfigDict:
         "DaNet starter: a small network on generated people, not the paper's recipe "
         "(for that, use --config=configs/danet.py:h36m)."
     )
+    presets.use_generated_people(config)
     config.model.update(
-        image_size=64,
-        trunk="hrnet_tiny",
-        trunk_weights="",
         stream_weights="",
         window_size=6,
         heatmap_blocks=1,
@@ -129,9 +101,6 @@ def _starter() -> ConfigDict:
         joint_hint=256,
         project_rotations=True,
     )
-    config.protocol = config.data.mix = "generated"
-    config.data.generated.update(count=8000, size=96)
-    config.augmentation.update(rotation=10.0, color=0.1, scale=0.1, shift=0.04)
     _short_schedule(config, warmup=1800, main=1500, learning_rate=4e-3)
     config.stages.warmup.ramp = 150
     return config
@@ -186,8 +155,8 @@ def _photos() -> ConfigDict:
     mesh = _TARGET_LOSSES | {"camera": 0.0, "positions": 1.0}
 
     def stage(steps: int, rate: float, data: str, trains: str, **fields: Any) -> dict[str, Any]:
-        own = {"steps": steps, "learning_rate": rate, "data": data, "trains": (*trains.split(),)}
-        return config.stages.main.to_dict() | {"ramp": 100} | own | fields
+        own = {"data": data, "trains": (*trains.split(),)}
+        return presets.short_stage(config, steps, rate, **own | fields)
 
     fitted = "generated=6,lsp_fitted=2,lspet_fitted=8"
     poses = "generated=10,lsp_fitted=2,lspet_fitted=4"
@@ -202,14 +171,53 @@ def _photos() -> ConfigDict:
         "relift": stage(4000, 1e-3, captured, "lifter", **lifting),
         "main": stage(1500, 7e-4, refitted, "", losses=maps | mesh, gently=("lifter",)),
     }
-    config.stage_order, config.stages = tuple(stages), ConfigDict(stages)
-    config.max_steps = _all_steps(config)
+    # Users' photos are sharper than LSP's, and more often cut off, crowded or dim.
+    stages["everyday"] = stages["main"] | {
+        "steps": 2600,
+        "learning_rate": 8e-4,
+        "data": "motion=2,motion_large=2,generated=1,lsp_refitted=3,lspet_refitted=8",
+        "augmentation": {
+            "rotation": 22.0,
+            "color": 0.2,
+            "truncation": 0.5,
+            "bystander": 0.2,
+            "softening": 0.3,
+            "sharpening": 0.4,
+            "fading": 0.15,
+        },
+    }
+    presets.set_stages(config, stages)
     return config
 
 
-def _all_steps(config: ConfigDict) -> Any:
-    """A reference, so that it follows any stage whose steps are set on the command line."""
-    return sum(stage.get_ref("steps") for stage in config.stages.values())
+def _refine(refinement: str, config: ConfigDict, **fields: Any) -> None:
+    """Table 5. Table 4's rows with local streams have no refinement either."""
+    config.model.update(refinement=refinement, **fields)
+    _drop_losses(config, "positions")
+
+
+def _global_only(representation: str, config: ConfigDict) -> None:
+    """Table 3, and the first row of Table 4, whose one stream is as large as all of DaNet's."""
+    config.model.update(representation=representation, local_levels=(), joint_hint=0)
+    if config.model.stream_stem:
+        config.model.update(global_levels=RESNET50, stream_weights="timm/resnet50.a1_in1k")
+    _drop_losses(config, "positions", "partial_part", "partial_uv")
+
+
+def _learn_windows(config: ConfigDict) -> None:
+    """First a stage in which true maps teach Eq. 2's alpha and beta, and the streams."""
+    config.model.learn_windows = True
+    main = config.stages.main
+    losses = {name: main.losses[name] for name in _TARGET_LOSSES}
+    rate, steps = min(main.learning_rate, 1e-3), main.steps // 5
+    first = presets.stage(config, steps, rate, losses, trains=("windows", "regressor"))
+    later = {name: config.stages[name] for name in config.stage_order}
+    presets.set_stages(config, {"windows": first | {"inputs": "labels"}} | later)
+
+
+def _drop_losses(config: ConfigDict, *names: str) -> None:
+    for stage in config.stages.values():
+        stage.losses.update({name: 0.0 for name in names if name in stage.losses})
 
 
 def _short_schedule(config: ConfigDict, warmup: int, main: int, learning_rate: float) -> None:

@@ -40,7 +40,7 @@ NUM_JOINTS = len(joints.SKELETON)
 PARENT = np.maximum(joints.PARENTS, 0)
 """The root is its own parent, as a leaf is its own child."""
 CHILD = joints.indices(_children, joints.SKELETON)
-ALPHA, BETA = np.array(_alpha, np.float32), np.array(_beta, np.float32)
+ALPHA_BETA = np.array([_alpha, _beta], np.float32)
 
 PARTIAL_CLASSES = 7
 PARTIAL_PARTS = np.array([[0, *shown, *[-1] * (6 - len(shown))] for shown in _shown])

@@ -6,10 +6,11 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from danet_jax import joint_tables as tables
-from danet_jax import landmarks, roi
+from danet_jax import roi
 from danet_jax.lifter import Guess
 from danet_jax.network import Parameters
 from danet_jax.uvi_estimator import Estimates, UviMaps
+from hmr_core import landmarks
 from hmr_core.example import Example, unpack_uvi
 from hmr_core.losses import l1, masked_mean
 from hmr_core.prediction import landmarks_of, rooted_mesh
@@ -40,27 +41,11 @@ def uvi_losses(estimates: Estimates, batch: Example) -> Losses:
 
 
 def roi_losses(estimates: Estimates, truth: Posed, batch: Example) -> Losses:
-    """L_roi of Eq. 3, and a cross-entropy on the heatmaps, which learns faster than their L1."""
-    size, count = estimates.heatmaps.shape[2:]
-    target, labelled = (x[:, :count] for x in landmarks.labelled(truth, batch))
-    inside = (jnp.abs(target) < 1).all(axis=-1)
-    known = labelled & inside
-    cells_away = (roi.cell_centres(size) - target[:, :, None, None]) * size / 2
-    log_bump = -jnp.sum(cells_away**2, axis=-1) / 2
-    beliefs = landmarks.log_beliefs(estimates.heatmaps)
-    in_a_cell = jnp.sum(jax.nn.softmax(jax.lax.collapse(log_bump, 2)) * beliefs[..., :-1], axis=-1)
-    skeleton = np.s_[:, : tables.NUM_JOINTS]
-    losses = {
-        "heatmap": l1(jnp.moveaxis(estimates.heatmaps, -1, 1), jnp.exp(log_bump), known),
-        "heatmap_entropy": masked_mean(-jnp.where(inside, in_a_cell, beliefs[..., -1]), labelled),
-        "joints_2d": l1(estimates.joints, target[skeleton], known[skeleton]),
-    }
-    if estimates.landmarks and estimates.landmarks.depths is not None:
-        errors = estimates.landmarks.depths - landmarks_of(truth)[..., 2]
-        known, above = known & batch.has_body[:, None], np.s_[:, landmarks.PARENTS]
-        losses["depth"] = l1(errors, 0, known)
-        losses["bone_depth"] = l1(errors, errors[above], known & known[above])
-    return losses
+    """L_roi of Eq. 3."""
+    target, labelled = (x[:, : tables.NUM_JOINTS] for x in landmarks.labelled(truth, batch))
+    known = labelled & (jnp.abs(target) < 1).all(axis=-1)
+    losses = landmarks.losses(estimates.heatmaps, estimates.landmarks, truth, batch)
+    return losses | {"joints_2d": l1(estimates.joints, target, known)}
 
 
 def guess_losses(guess: Guess, truth: Posed, batch: Example, body: Body) -> Losses:
@@ -79,14 +64,17 @@ def parameter_losses(parameters: Parameters, truth: Posed, batch: Example) -> Lo
     matrices = parameters.matrices.swapaxes(0, 1)
     target = rotations.axis_angle_to_matrix(jnp.asarray(batch.pose))[:, None]
     skew = matmul(matrices, matrices.mT) - np.eye(3)
-    return {
+    losses = {
         "pose": l1(matrices, target, batch.has_body),
         "betas": l1(parameters.betas, batch.betas, batch.has_body),
         "camera": l1(parameters.camera, batch.camera, batch.has_body),
         # Squared, since the norm itself has no gradient at a rotation.
         "orthogonality": jnp.mean(skew**2, axis=(1, 2, 3, 4)),
-        "positions": l1(parameters.positions.swapaxes(0, 1), truth.joints[:, None], batch.has_body),
     }
+    if parameters.positions is not None:
+        positions = parameters.positions.swapaxes(0, 1)
+        losses["positions"] = l1(positions, truth.joints[:, None], batch.has_body)
+    return losses
 
 
 def _cross_entropy(logits: Array, label: Int[Array, "..."]) -> Array:

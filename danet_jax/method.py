@@ -1,22 +1,22 @@
 """DaNet as a `hmr_core.method.Method`."""
 
 import dataclasses
+from pathlib import Path
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from danet_jax import landmarks, losses, rehearsal
+from danet_jax import losses, rehearsal
 from danet_jax.network import Network, Outputs
 from danet_jax.settings import Settings
 from danet_jax.uvi_estimator import Estimates
-from hmr_core import trunks
+from hmr_core import landmarks, trunks
 from hmr_core.example import Example
 from hmr_core.layers import Layers
 from hmr_core.losses import point_losses, true_mesh
-from hmr_core.prediction import Prediction, landmarks_of, rooted_mesh
+from hmr_core.prediction import Prediction, rooted_mesh
 from hmr_core.trunks.pretrained import Pretrained
-from smpl_jax import Body, Posed, cameras, rotations
+from smpl_jax import Body, Posed, rotations
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +31,9 @@ class DaNet:
 
     def map_size(self, image_size: int) -> int:
         return trunks.map_size(self.settings.trunk, image_size)
+
+    def graphs(self, body: Body, body_file: Path) -> None:
+        return None
 
     def network(self, layers: Layers) -> Network:
         return Network(layers, self.settings)
@@ -82,8 +85,5 @@ class DaNet:
 
 
 def _camera(outputs: Outputs, mesh: Posed) -> Float[Array, "b 3"]:
-    """Landmarks fix the camera more exactly than the global stream can guess it."""
-    if not (seen := jax.lax.stop_gradient(outputs.estimates.landmarks)):
-        return outputs.parameters.camera
-    weights = seen.confidences**2 + 1e-6
-    return cameras.align_weak_perspective(landmarks_of(mesh), seen.positions, weights)
+    seen = outputs.estimates.landmarks
+    return landmarks.camera(mesh, seen) if seen else outputs.parameters.camera

@@ -8,6 +8,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, Shaped
 
 from danet_jax import joint_tables as tables
+from hmr_core.crops import cell_centres
+from hmr_core.example import AnyArray
 
 
 class Windows(NamedTuple):
@@ -15,12 +17,6 @@ class Windows(NamedTuple):
 
     centre: Float[Array, "b 24 2"]
     down: Float[Array, "b 24 2"]
-
-
-def cell_centres(size: int) -> Float[np.ndarray, "size size 2"]:
-    """The (x, y) of each cell of a map."""
-    line = (2 * np.arange(size, dtype=np.float32) + 1) / size - 1
-    return np.stack(np.meshgrid(line, line), axis=-1)
 
 
 def soft_argmax(logits: Float[Array, "b size size k"]) -> Float[Array, "b k 2"]:
@@ -36,16 +32,23 @@ def visible_joints(
     return jnp.sum(sample(part_probabilities, joints) * tables.VISIBLE_IN, axis=-1) >= 0.5
 
 
-def place_windows(joints: Float[Array, "b 24 2"], visible: Bool[Array, "b 24"]) -> Windows:
+def place_windows(
+    joints: Float[Array, "b 24 2"],
+    visible: Bool[Array, "b 24"],
+    alpha_beta: Float[AnyArray, "2 24"] = tables.ALPHA_BETA,
+    fixed_scale: float = 0.0,
+    turning: bool = True,
+) -> Windows:
     """Eq. 2. Rotating by the bone's unit vector, unlike its arccos, tells left from right."""
     bone = joints - joints[:, tables.PARENT]
     length = jnp.linalg.norm(bone, axis=-1)
     reach = jnp.maximum(length, jnp.linalg.norm(joints[:, tables.CHILD] - joints, axis=-1))
     whole = jnp.ptp(joints, axis=1).max(axis=-1, keepdims=True) / 2
     is_root = np.arange(tables.NUM_JOINTS) == 0
-    scale = jnp.where(is_root, whole, reach) * tables.ALPHA + tables.BETA
+    scale = jnp.where(is_root, whole, reach) * alpha_beta[0] + alpha_beta[1]
     scale = jnp.where(visible | is_root, scale, 0.8 * whole)
-    rotate = tables.ROTATES & visible & (length > 1e-3)
+    scale = jnp.full_like(scale, fixed_scale) if fixed_scale else scale
+    rotate = tables.ROTATES & visible & (length > 1e-3) & turning
     along = bone / jnp.maximum(length, 1e-3)[..., None]
     return Windows(joints, scale[..., None] * jnp.where(rotate[..., None], along, np.array([0, 1])))
 

@@ -21,22 +21,28 @@ def per_joint(module: Any) -> Any:
     return nn.vmap(module, variable_axes=own, split_rngs={"params": True}, in_axes=1, out_axes=1)
 
 
+def channels(maps: UviMaps, settings: Settings) -> Float[Array, "*b size size c"]:
+    """What a stream is given: the parts, and U and V under the winning one."""
+    if settings.soft_parts:
+        part = jax.nn.softmax(maps.logits)
+    else:
+        part = jax.nn.one_hot(maps.logits.argmax(axis=-1), maps.logits.shape[-1])
+    if settings.representation == "segmentation":
+        return part
+    # The background's U and V are never supervised, so they must not get through.
+    foreground = part.at[..., 0].set(0)
+    return jnp.concatenate([maps.u * foreground, maps.v * foreground, part], axis=-1)
+
+
 class Stream(nn.Module):
-    """A ResNet on UVI maps in which the winning part masks U and V."""
+    """A ResNet on maps of any number of channels."""
 
     layers: Layers
     settings: Settings
     levels: Sequence[Level]
 
     @nn.compact
-    def __call__(self, maps: UviMaps) -> Float[Array, "b h w c"]:
-        if self.settings.soft_parts:
-            part = jax.nn.softmax(maps.logits)
-        else:
-            part = jax.nn.one_hot(maps.logits.argmax(axis=-1), maps.logits.shape[-1])
-        # The background's U and V are never supervised, so they must not get through.
-        foreground = part.at[..., 0].set(0)
-        x = jnp.concatenate([maps.u * foreground, maps.v * foreground, part], axis=-1)
+    def __call__(self, x: Float[Array, "b size size inputs"]) -> Float[Array, "b h w c"]:
         width = self.settings.stream_width
         x = nn.relu(self.layers.conv_norm(x, width, 1, "adapter"))
         stem = width if self.settings.stream_stem else 0
@@ -51,7 +57,7 @@ class LocalStreams(nn.Module):
 
     @nn.compact
     def __call__(self, partial: UviMaps) -> Float[Array, "b 24 width"]:
-        folded = UviMaps(*(jax.lax.collapse(field, 0, 2) for field in partial))
+        folded = jax.lax.collapse(channels(partial, self.settings), 0, 2)
         x = Stream(self.layers, self.settings, self.settings.local_levels, name="shared")(folded)
         x = x.reshape(*partial.u.shape[:2], *x.shape[1:])
         layers = dataclasses.replace(self.layers, vmapped=True)

@@ -9,9 +9,10 @@ from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 
 from danet_jax import joint_tables as tables
 from danet_jax import roi
-from danet_jax.landmarks import HEATMAP_SHARPNESS, locate
 from danet_jax.settings import Settings
-from hmr_core.layers import NEAR_ZERO, Layers, convolve
+from hmr_core.example import AnyArray
+from hmr_core.landmarks import HEATMAP_SHARPNESS, locate
+from hmr_core.layers import Layers, map_head
 from hmr_core.prediction import LANDMARKS, Landmarks
 from hmr_core.trunks import DenseFeatures
 from hmr_core.trunks.resnet import Blocks, Level
@@ -39,6 +40,33 @@ class Estimates(NamedTuple):
     windows: roi.Windows
     partial: UviMaps
     landmarks: Landmarks | None = None
+    features: Float[Array, "b size size c"] | None = None
+
+
+def windows_on(
+    whole: UviMaps,
+    joints: Float[Array, "b 24 2"],
+    alpha_beta: Float[AnyArray, "2 24"],
+    settings: Settings,
+    keys: PRNGKeyArray | None,
+) -> roi.Windows:
+    """The joints' windows, jittered in training. No gradient reaches the maps or the joints."""
+    centres, probabilities = jax.lax.stop_gradient((joints, jax.nn.softmax(whole.logits)))
+    visible = roi.visible_joints(probabilities, centres)
+    options = (settings.fixed_scale, not settings.fixed_rotation)
+    windows = roi.place_windows(centres, visible, alpha_beta, *options)
+    return windows if keys is None else roi.jitter(windows, keys)
+
+
+def cut_partial(whole: UviMaps, windows: roi.Windows, size: int) -> UviMaps:
+    """Partial maps cut straight from the global ones, with a gradient for the windows' sizes."""
+    shown = tables.PARTIAL_PARTS >= 0
+    fields = (whole.u, whole.v, jax.nn.softmax(whole.logits))
+    each = jnp.concatenate([x[..., tables.PARTIAL_PARTS] * shown for x in fields], axis=-1)
+    sample = jax.vmap(roi.sample, (3, 1), 1)
+    u, v, part = jnp.split(sample(each, roi.window_points(windows, size)), 3, axis=-1)
+    part = part.at[..., 0].set(1 - part[..., 1:].sum(axis=-1))
+    return UviMaps(u, v, jnp.log(part + 1e-4))
 
 
 class UviEstimator(nn.Module):
@@ -48,7 +76,12 @@ class UviEstimator(nn.Module):
     settings: Settings
 
     @nn.compact
-    def __call__(self, images: UInt8[Array, "b h w 3"], keys: PRNGKeyArray | None) -> Estimates:
+    def __call__(
+        self,
+        images: UInt8[Array, "b h w 3"],
+        alpha_beta: Float[AnyArray, "2 24"],
+        keys: PRNGKeyArray | None,
+    ) -> Estimates:
         features = DenseFeatures(self.layers, self.settings.trunk, name="features")(images)
         dense = self._head("global", features, 3 * _CLASSES + _COARSE_CLASSES)
         u, v, logits, coarse = jnp.split(dense, [_CLASSES, 2 * _CLASSES, 3 * _CLASSES], axis=-1)
@@ -63,13 +96,11 @@ class UviEstimator(nn.Module):
             heatmaps, landmarks = self._head("heatmap", joint_features, tables.NUM_JOINTS), None
             joints = roi.soft_argmax(HEATMAP_SHARPNESS * heatmaps)
 
-        centres, probabilities = jax.lax.stop_gradient((joints, jax.nn.softmax(logits)))
-        windows = roi.place_windows(centres, roi.visible_joints(probabilities, centres))
-        if keys is not None:
-            windows = roi.jitter(windows, keys)
+        whole = UviMaps(u, v, logits)
+        windows = windows_on(whole, joints, jax.lax.stop_gradient(alpha_beta), self.settings, keys)
         pooled = roi.sample(features, roi.window_points(windows, self.settings.window_size))
-        whole, partial = UviMaps(u, v, logits), self._partial(pooled)
-        return Estimates(whole, coarse, heatmaps, joints, windows, partial, landmarks)
+        partial = self._partial(pooled)
+        return Estimates(whole, coarse, heatmaps, joints, windows, partial, landmarks, features)
 
     def _partial(self, pooled: Float[Array, "b 24 size size c"]) -> UviMaps:
         # A grouped convolution says the same, but its gradient is a hundred times slower.
@@ -81,8 +112,4 @@ class UviEstimator(nn.Module):
         return UviMaps(u, v, jnp.where(tables.PARTIAL_PARTS[:, None, None] >= 0, logits, -1e4))
 
     def _head(self, name: str, features: Array, width: int) -> Array:
-        size = self.settings.head_size
-        kernel = self.param(f"{name}_kernel", NEAR_ZERO, (size, size, features.shape[-1], width))
-        bias = self.param(f"{name}_bias", nn.initializers.zeros, (width,))
-        kernel = kernel.astype(features.dtype)
-        return (features @ kernel[0, 0] if size == 1 else convolve(features, kernel)) + bias
+        return map_head(self, name, features, width, self.settings.head_size)

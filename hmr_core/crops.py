@@ -22,6 +22,12 @@ def pixels_to_crop(box: Float[np.ndarray, "4"]) -> Float[np.ndarray, "2 3"]:
     return np.column_stack([np.diag(2 / box[2:]), -2 * box[:2] / box[2:] - 1])
 
 
+def cell_centres(size: int) -> Float[np.ndarray, "size size 2"]:
+    """The (x, y) of each cell of a map."""
+    line = (2 * np.arange(size, dtype=np.float32) + 1) / size - 1
+    return np.stack(np.meshgrid(line, line), axis=-1)
+
+
 def transform(affine: Float[np.ndarray, "2 3"], points: np.ndarray) -> np.ndarray:
     """Apply an affine map to (..., 2) points."""
     return points @ affine[:, :2].T + affine[:, 2]

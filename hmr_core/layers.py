@@ -88,6 +88,14 @@ def convolve(x: Array, kernel: Float[Array, "k k in out"], stride: int = 1) -> A
     return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=layout)
 
 
+def map_head(owner: nn.Module, name: str, features: Array, width: int, size: int = 1) -> Array:
+    """A convolution with bias, whose maps start near zero."""
+    kernel = owner.param(f"{name}_kernel", NEAR_ZERO, (size, size, features.shape[-1], width))
+    bias = owner.param(f"{name}_bias", nn.initializers.zeros, (width,))
+    kernel = kernel.astype(features.dtype)
+    return (features @ kernel[0, 0] if size == 1 else convolve(features, kernel)) + bias
+
+
 def upsample(x: Float[Array, "b h w c"], like: Array) -> Array:
     """Nearest-neighbour upsampling to the height and width of `like`."""
     height, width = like.shape[1:3]

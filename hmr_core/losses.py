@@ -4,6 +4,8 @@ Each returns one value for each example, zero where the label is missing. Averag
 the whole batch gives the same result however the batch is split between devices.
 """
 
+from collections.abc import Callable
+
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
@@ -27,6 +29,11 @@ def l1(predicted: Array, target: ArrayLike, mask: ArrayLike) -> Float[Array, " b
     return masked_mean(jnp.abs(predicted - target), mask)
 
 
+def squared(predicted: Array, target: ArrayLike, mask: ArrayLike) -> Float[Array, " b"]:
+    """Mean squared error over the marked entries."""
+    return masked_mean((predicted - target) ** 2, mask)
+
+
 def true_mesh(batch: Example, body: Body) -> Posed:
     """The labelled bodies, measured from their root joints."""
     pose, betas = jnp.asarray(batch.pose), jnp.asarray(batch.betas)
@@ -41,14 +48,14 @@ def has_centred_keypoints(batch: Example) -> Bool[Array, "b 24"]:
 
 
 def point_losses(
-    mesh: Posed, camera: Float[Array, "b 3"], truth: Posed, batch: Example
+    mesh: Posed, camera: Float[Array, "b 3"], truth: Posed, batch: Example, error: Callable = l1
 ) -> dict[str, Float[Array, " b"]]:
-    """L1 on vertices and hip-centred keypoints in metres, and on keypoints in the crop."""
+    """Errors of vertices and hip-centred keypoints in metres, and on keypoints in the crop."""
     keypoints = jnp.asarray(batch.keypoints_3d)
     centred, target = mesh.keypoints - hip_centre(mesh.keypoints), keypoints - hip_centre(keypoints)
     projected = cameras.weak_perspective(mesh.keypoints, camera)
     return {
-        "vertices": l1(mesh.vertices, truth.vertices, batch.has_body),
-        "keypoints_3d": l1(centred, target, has_centred_keypoints(batch)),
-        "keypoints_2d": l1(projected, batch.keypoints_2d, batch.has_keypoints_2d),
+        "vertices": error(mesh.vertices, truth.vertices, batch.has_body),
+        "keypoints_3d": error(centred, target, has_centred_keypoints(batch)),
+        "keypoints_2d": error(projected, batch.keypoints_2d, batch.has_keypoints_2d),
     }

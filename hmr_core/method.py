@@ -1,7 +1,8 @@
 """The contract between a method and the trainer and evaluator that serve all methods."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 import flax.linen as nn
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -11,6 +12,14 @@ from hmr_core.layers import Layers
 from hmr_core.prediction import Prediction
 from hmr_core.trunks.pretrained import Pretrained
 from smpl_jax import Body
+from smpl_jax.graphs import Hierarchy
+
+
+class Geometry(NamedTuple):
+    """The body and what a method derives from it. No run or model file stores any of it."""
+
+    body: Body
+    graphs: Hierarchy | None = None
 
 
 class Method(Protocol):
@@ -23,8 +32,11 @@ class Method(Protocol):
     def map_size(self, image_size: int) -> int:
         """The side of the UVI targets that its losses take with crops of that side."""
 
+    def graphs(self, body: Body, body_file: Path) -> Hierarchy | None:
+        """The mesh graphs that its network takes, if any."""
+
     def network(self, layers: Layers) -> nn.Module:
-        """A module called with uint8 images and, in training, one random key for each image."""
+        """A module called with uint8 images, a `Geometry` and, in training, each image's key."""
 
     def pretrained(self) -> Sequence[Pretrained]:
         """The published weights that parts of the network start from."""

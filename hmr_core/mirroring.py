@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hmr_core.prediction import LANDMARKS, Landmarks, Prediction, landmarks_of, rooted_mesh
-from smpl_jax import Body, cameras, joints, rotations
+from hmr_core import landmarks
+from hmr_core.prediction import LANDMARKS, Landmarks, Prediction, rooted_mesh
+from smpl_jax import Body, joints, rotations
 
 _NEAR = 0.15  # In the crop. Two guesses much further apart are of different things.
 
@@ -31,11 +32,10 @@ def merge(own: Prediction, mirrored: Prediction, body: Body) -> Prediction:
     matrices = rotations.nearest_rotation(_mix(ours, theirs, share))
     betas = _mix(own.betas, mirrored.betas, share)
     mesh = rooted_mesh(body, matrices, betas)
-    points = landmarks_of(mesh)[:, : len(order)]
     return own._replace(
         vertices=mesh.vertices,
         keypoints=mesh.keypoints,
-        camera=cameras.align_weak_perspective(points, seen.positions, seen.confidences**2 + 1e-6),
+        camera=landmarks.camera(mesh, seen),
         pose=rotations.matrix_to_axis_angle(matrices),
         betas=betas,
         landmarks=seen,

@@ -2,13 +2,15 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 import smpl_jax
-from smpl_jax import joints
+from smpl_jax import joints, prior
 
+MEAN_CAMERA = np.array([1.0, 0.0, 0.0], np.float32)
 HEAD_POINTS = ("head_top", *joints.COCO[:5])
 LANDMARKS = (*joints.SKELETON, *HEAD_POINTS)
 """The skeleton's joints, then the keypoints that show which way the head is turned."""
@@ -34,6 +36,7 @@ class Prediction(NamedTuple):
     """A mesh in camera axes, measured from its root joint, and its weak-perspective camera.
 
     `keypoints` are `joints.KEYPOINTS`. `uvi` is laid out as in `smpl_jax.render.uvi_map`.
+    A method that moves the vertices of another's mesh gives that one's result as `extractor`.
     """
 
     vertices: Float[Array, "b vertices 3"]
@@ -43,6 +46,13 @@ class Prediction(NamedTuple):
     betas: Float[Array, "b 10"] | None = None
     uvi: Float[Array, "b map map 3"] | None = None
     landmarks: Landmarks | None = None
+    extractor: "Prediction | None" = None
+
+
+def mean_rotations() -> Float[Array, "24 3 3"]:
+    """Where regressors start: the prior's mean pose, upright and facing the camera."""
+    pose = prior.mean(prior.load()).at[0].set(np.array([np.pi, 0, 0], np.float32))
+    return jax.jit(smpl_jax.rotations.axis_angle_to_matrix)(pose)
 
 
 def rooted_mesh(

@@ -11,11 +11,12 @@ from jaxtyping import Array, Float, Int
 
 from hmr_core.lens import Lens
 from hmr_core.prediction import LANDMARKS, PIVOTS, Prediction, landmarks_of, rooted_mesh
-from smpl_jax import Body, InputError, fitting, parts, prior, rotations
+from smpl_jax import Body, InputError, fitting, forward_joints, parts, prior, rotations
 
 _OPTIONS = fitting.Options(steps=5, prior=0.1, shape_prior=0.5, stay=4.0, outlier=3.0, loosen=1.0)
 # The errors to expect, in metres. Landmarks are surest where people label them.
 _LANDMARK_ERROR, _DEPTH_ERROR, _SURFACE_ERROR = 0.015, 0.03, 0.3
+_FREE_VERTEX_ERROR = 0.03
 _SURFACE_POINTS, _CHART_CELLS = 48, 16
 
 
@@ -40,13 +41,35 @@ def knowledge(body: Body) -> Knowledge:
     return Knowledge(body, prior.load(), jnp.asarray(table))
 
 
+def with_parameters(prediction: Prediction, known: Knowledge) -> Prediction:
+    """A mesh whose vertices were moved freely, as the body that is nearest to it."""
+    if not (start := prediction.extractor):
+        return prediction
+    assert start.pose is not None and start.betas is not None
+    body, rows = known.body, known.vertex_at[1:, 4::8, 4::8].ravel()  # Four on each part.
+    targets = [
+        fitting.on_vertices(rows, prediction.vertices[:, rows], _FREE_VERTEX_ERROR),
+        fitting.on_named(body, body.keypoint_names, prediction.keypoints, _FREE_VERTEX_ERROR / 4),
+    ]
+
+    def root(betas: Array) -> Array:
+        return forward_joints(body, jnp.zeros((24, 3)), betas).joints[:, 0]
+
+    first = fitting.Fit(
+        start.pose, start.betas, start.camera, -root(start.betas), start.camera[:, 0]
+    )
+    fit = fitting.fit(body, known.pose_prior, targets, first, _OPTIONS._replace(stay=2.0))
+    camera = prediction.camera.at[:, 1:].add((root(fit.betas) + fit.translation)[:, :2])
+    return _fitted(prediction._replace(extractor=None), fit._replace(camera=camera), body)
+
+
 @jax.jit
 def refine(prediction: Prediction, known: Knowledge, lens: Lens | None = None) -> Prediction:
     """The prediction, with its mesh and camera moved to agree with what the network saw.
 
     With a `lens`, the result is for that pinhole camera instead of the weak-perspective one.
     """
-    seen, body = prediction.landmarks, known.body
+    prediction, seen, body = with_parameters(prediction, known), prediction.landmarks, known.body
     if seen is None or prediction.pose is None or prediction.betas is None:
         raise InputError("This method finds no landmarks to refine with. Set refine to False.")
     scale, names = prediction.camera[:, :1, None], LANDMARKS[: seen.positions.shape[1]]
@@ -68,7 +91,10 @@ def refine(prediction: Prediction, known: Knowledge, lens: Lens | None = None) -
 
     zeros = jnp.zeros_like(prediction.camera)
     start = fitting.Fit(prediction.pose, prediction.betas, prediction.camera, zeros, zeros[:, 0])
-    fit = fitting.fit(body, known.pose_prior, targets, start, _OPTIONS)
+    return _fitted(prediction, fitting.fit(body, known.pose_prior, targets, start, _OPTIONS), body)
+
+
+def _fitted(prediction: Prediction, fit: fitting.Fit, body: Body) -> Prediction:
     mesh = rooted_mesh(body, rotations.axis_angle_to_matrix(fit.pose), fit.betas)
     return prediction._replace(
         vertices=mesh.vertices,

@@ -11,6 +11,7 @@ import hmr_jax
 from hmr_jax import runtime
 
 _BODY_HELP = "an SMPL file (default: the open body)"
+_MODEL_HELP = "danet, dcgnet, a model file or a run's folder"
 _TRUNK_HELP = "the trunk, in place of its download"
 
 
@@ -31,7 +32,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     except (InputError, FloatingPointError, OSError) as error:
         sys.exit(f"Error: {error}")
     except ModuleNotFoundError as error:
-        sys.exit(f'Error: {error}. Install the train extra: pip install ".[train]" in a clone.')
+        extra = "convert" if args.command == "convert" else "train"
+        sys.exit(f'Error: {error}. Install the {extra} extra: pip install ".[{extra}]" in a clone.')
     except KeyboardInterrupt:
         sys.exit(130)
 
@@ -78,6 +80,28 @@ def _export(args: argparse.Namespace) -> None:
     print(f"Wrote {args.out}: {args.out.stat().st_size / 1e6:.1f} MB")
 
 
+def _convert(args: argparse.Namespace) -> None:
+    from hmr_jax import converting
+
+    converting.convert(args.name, args.source, args.out, args.body)
+    print(f"Wrote {args.out}")
+
+
+def _compare(args: argparse.Namespace) -> None:
+    from rich.console import Console
+
+    from hmr_jax import comparing
+
+    Console(markup=False, width=1000).print(comparing.table(args.workdirs))
+
+
+def _draw_adjacency(args: argparse.Namespace) -> None:
+    from hmr_jax import adjacency_plot
+
+    adjacency_plot.draw(args.model, args.out, args.body, args.trunk)
+    print(f"Wrote {args.out}")
+
+
 def _score(args: argparse.Namespace) -> None:
     from hmr_jax import files, scoring
 
@@ -95,9 +119,10 @@ def _doctor(args: argparse.Namespace) -> None:
 def _prepare_data(args: argparse.Namespace) -> None:
     from hmr_jax import model
     from input_pipeline import conversion, sources
+    from smpl_jax.errors import choose
 
     read, smpl = (
-        model.choose("dataset", args.name, sources.SOURCES),
+        choose("dataset", args.name, sources.SOURCES),
         Path(args.body) if args.body else None,
     )
     download = sources.Download(
@@ -141,7 +166,7 @@ def _formats(text: str) -> list[str]:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("hmr-jax", description="3D human meshes from photos, in JAX.")
     commands = parser.add_subparsers(dest="command", required=True)
-    for add in (_add_predict, _add_fit, _add_runs, _add_data, _add_doctor):
+    for add in (_add_predict, _add_fit, _add_runs, _add_models, _add_data, _add_doctor):
         add(commands)
     return parser
 
@@ -167,7 +192,7 @@ def _add_predict(commands: Any) -> None:
     add("--uvi", action="store_true", help="keep and draw the network's UVI maps")
 
     add = predict.add_argument_group("models").add_argument
-    add("--model", default="danet", help="danet, a model file or a run's folder")
+    add("--model", default="danet", help=_MODEL_HELP)
     add(
         "--refine",
         action=argparse.BooleanOptionalAction,
@@ -214,10 +239,30 @@ def _add_runs(commands: Any) -> None:
     score.add_argument("--report", type=Path, help="write the report to this file")
     score.add_argument("--body", default="", help=_BODY_HELP)
 
+    compare = commands.add_parser("compare", help="put finished runs' scores in one table")
+    compare.set_defaults(run=_compare)
+    compare.add_argument("workdirs", type=Path, nargs="+", metavar="RUN", help="a run's folder")
+
+
+def _add_models(commands: Any) -> None:
     export = commands.add_parser("export", help="write a run's newest weights as a model file")
     export.set_defaults(run=_export)
     export.add_argument("--workdir", type=Path, required=True, help="the run's folder")
     export.add_argument("--out", type=Path, required=True, help="the .safetensors file to write")
+
+    convert = commands.add_parser("convert", help="convert a released PyTorch checkpoint")
+    convert.set_defaults(run=_convert)
+    convert.add_argument("name", choices=("spin", "graphcmr", "hrnet"), help="whose it is")
+    convert.add_argument("source", type=Path, help="the .pt or .pth file")
+    convert.add_argument("--out", type=Path, required=True, help="the .safetensors file to write")
+    convert.add_argument("--body", default="", help="SMPL's neutral model; not needed for hrnet")
+
+    draw = commands.add_parser("adjacency", help="draw DC-GNet's learnt adjacency matrices")
+    draw.set_defaults(run=_draw_adjacency)
+    draw.add_argument("model", help=_MODEL_HELP)
+    draw.add_argument("--out", type=Path, required=True, help="the .png, .svg or .pdf to write")
+    draw.add_argument("--body", default="", help=_BODY_HELP)
+    draw.add_argument("--trunk", default="", metavar="FILE", help=_TRUNK_HELP)
 
 
 def _add_data(commands: Any) -> None:

@@ -7,9 +7,10 @@ from ml_collections import ConfigDict
 
 from hmr_jax import devices, files, reports, runs, stages, training
 from hmr_jax.data import GENERATED, Data
-from hmr_jax.model import Model, choose
+from hmr_jax.model import Model
 from hmr_jax.protocols import PROTOCOLS
 from input_pipeline.sampling import parse_mix
+from smpl_jax.errors import choose
 
 
 def train(settings: ConfigDict, workdir: Path) -> None:

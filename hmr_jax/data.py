@@ -45,7 +45,7 @@ class Data:
     def training(self, stage: Stage, steps: range) -> Iterator[Example]:
         """This host's batches for those steps of the stage."""
         uv_mirror = load_uv_mirror(self._config["body"], self._model.body)
-        amounts = Augmentation(**self._config["augmentation"], uv_mirror=uv_mirror)
+        amounts = Augmentation(**stage.augmentation, uv_mirror=uv_mirror)
         if stage.inputs != "poses":
             return self._stream(stage, steps, amounts)
         mix = [(self._poses(name), weight) for name, weight in parse_mix(stage.data).items()]

@@ -31,7 +31,7 @@ def evaluate(
     refine: Callable[[Prediction], Prediction] | None = None,
     regressor: np.ndarray | None = None,
 ) -> Scores:
-    """The parts `metrics` and `mean_pose`, and with `refine` also `refined`."""
+    """The parts `metrics` and `mean_pose`, any `extractor`, and with `refine` also `refined`."""
 
     def points(prediction: Prediction) -> Points:
         found = jax.device_get(_predicted_points(prediction, body))
@@ -43,6 +43,7 @@ def evaluate(
         constant = {k: np.array([v] * len(batch.image), np.float32) for k, v in mean.items()}
         prediction = predict(np.asarray(batch.image))
         answers = {"metrics": points(prediction)}
+        answers |= {"extractor": points(prediction.extractor)} if prediction.extractor else {}
         answers["mean_pose"] = labelled_points(batch._replace(**constant), body)
         answers |= {"refined": points(refine(prediction))} if refine else {}
         return answers, labelled_points(batch, body)

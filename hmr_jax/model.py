@@ -12,13 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 
 import danet_jax
+import dcgnet_jax
 import smpl_jax
 from hmr_core.layers import Layers
-from hmr_core.method import Method
+from hmr_core.method import Geometry, Method
 from hmr_core.prediction import Prediction
 from hmr_core.trunks import pretrained
 from hmr_jax import devices
 from smpl_jax import companions, transfer
+from smpl_jax.errors import choose
 
 Config = Mapping[str, Any]
 """A config as plain nested dictionaries, as a run stores it."""
@@ -26,19 +28,15 @@ Variables = dict[str, Any]
 
 METHODS: dict[str, Callable[[Config], Method]] = {
     "danet": lambda fields: danet_jax.DaNet(danet_jax.Settings(**fields)),
+    "dcgnet": dcgnet_jax.dcgnet,
+    "hmr": dcgnet_jax.hmr,
+    "cmr": dcgnet_jax.cmr,
 }
 _PRECISIONS = {
     "float32": Layers(),
     "mixed": Layers(product_dtype=jnp.bfloat16),
     "bfloat16": Layers(dtype=jnp.bfloat16, product_dtype=jnp.bfloat16),
 }
-
-
-def choose(kind: str, name: str, options: Mapping[str, Any]) -> Any:
-    """Look up a name that a user typed."""
-    if name not in options:
-        raise smpl_jax.InputError(f"No {kind} called {name}. Choose from {', '.join(options)}.")
-    return options[name]
 
 
 def load_body(path: str | Path) -> smpl_jax.Body:
@@ -64,7 +62,7 @@ def load_uv_mirror(path: str, body: smpl_jax.Body) -> np.ndarray | None:
 class Constants(NamedTuple):
     """The arrays that a network needs and that no run or model file stores."""
 
-    body: smpl_jax.Body
+    geometry: Geometry
     frozen: Variables
 
 
@@ -79,6 +77,7 @@ class Model:
     def __init__(self, config: Config) -> None:
         self.method: Method = choose("method", config["method"], METHODS)(config["model"])
         self.body = load_body(config["body"])
+        self.geometry = Geometry(self.body, self.method.graphs(self.body, Path(config["body"])))
         self._layers = choose("precision", config["precision"], _PRECISIONS)
         self.frozen, frozen_hash = pretrained.load_frozen(
             w for w in self.method.pretrained() if w.frozen
@@ -90,7 +89,7 @@ class Model:
     @functools.cached_property
     def constants(self) -> Constants:
         """On every device."""
-        return devices.replicate(Constants(self.body, self.frozen))
+        return devices.replicate(Constants(self.geometry, self.frozen))
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -121,10 +120,15 @@ class Model:
 
     def initialize(self, seed: int) -> Variables:
         """Random variables, overwritten by the method's pretrained ones."""
-        images = jax.ShapeDtypeStruct((1, self.sizes[0], self.sizes[0], 3), np.uint8)
-        variables = self.network(train=False).lazy_init(jax.random.key(seed), images)
+        variables = self.network(train=False).lazy_init(jax.random.key(seed), *self._input_types())
         published = (weights for weights in self.method.pretrained() if not weights.frozen)
         return functools.reduce(pretrained.load, published, jax.device_get(variables))
+
+    def shapes(self) -> Variables:
+        """The variables' shapes and types alone."""
+        return jax.eval_shape(
+            self.network(train=False).init, jax.random.key(0), *self._input_types()
+        )
 
     def predict(self, variables: Variables, images: np.ndarray, batch_size: int) -> Prediction:
         """Run replicated variables on up to `batch_size` images, always compiled for that many."""
@@ -134,8 +138,13 @@ class Model:
 
     def apply(self, variables: Variables, images: jax.Array, constants: Constants) -> Prediction:
         """The prediction as a pure function, for one device."""
-        outputs = self.network(False).apply(variables | {"frozen": constants.frozen}, images)
-        return self.method.predict(outputs, constants.body)
+        geometry, frozen = constants
+        outputs = self.network(False).apply(variables | {"frozen": frozen}, images, geometry)
+        return self.method.predict(outputs, geometry.body)
+
+    def _input_types(self) -> tuple[jax.ShapeDtypeStruct, Geometry]:
+        images = jax.ShapeDtypeStruct((1, self.sizes[0], self.sizes[0], 3), np.uint8)
+        return images, jax.eval_shape(lambda x: x, self.geometry)
 
     @functools.cached_property
     def _predict(self) -> Callable[..., Prediction]:

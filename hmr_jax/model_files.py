@@ -10,6 +10,7 @@ from flax import traverse_util
 from hmr_jax import files, runs
 from hmr_jax.model import Config, Model, Variables
 from smpl_jax import InputError
+from smpl_jax.errors import choose
 
 FORMAT_VERSION = 1
 SHIPPED = {path.stem: path for path in (Path(__file__).parent / "models").glob("*.safetensors")}
@@ -43,13 +44,53 @@ def read(model: str | Path) -> tuple[Config, Variables]:
     return config, traverse_util.unflatten_dict(flat, sep="/")
 
 
-def starting_variables(source: str, model: Model) -> Variables:
-    """A stored model's variables, for a run that goes on from them with the same network."""
+def load(
+    source: str | Path, body: str | Path, trunk: str | Path
+) -> tuple[Model, Config, Variables]:
+    """`read`, and the model that it describes. `body` and `trunk` replace the stored paths."""
+    stored, variables = read(source)
+    if stored["body"] and not body and not Path(source).is_dir():
+        raise InputError(f"{source} was trained with {stored['body']}. Give that file as --body.")
+    try:
+        settings = stored["model"] | ({"trunk_weights": str(trunk)} if trunk else {})
+        # Float32 whatever it was trained in, so that every machine gives the same answer.
+        fields = {"body": str(body) or stored["body"], "model": settings, "precision": "float32"}
+        model = Model({**stored, **fields})
+    except (TypeError, KeyError) as error:
+        raise InputError(
+            f"{source} describes a network that this release lacks ({error}). Upgrade hmr-jax."
+        ) from error
+    model.check_fingerprints(stored, source)
+    return model, stored, variables
+
+
+def starting_variables(config: Config, model: Model) -> Variables:
+    """A run's first variables: all of `start_from`'s, or those of the modules in `borrow`."""
+    source = config["start_from"]
     stored, variables = read(source)
     model.check_fingerprints(stored, source)
+    if not config["borrow"]:
+        check_shapes(variables, model.shapes(), source)
+        return variables
+    own = model.initialize(config["seed"])
+    for ours, _, theirs in (entry.partition("=") for entry in config["borrow"].split(",")):
+        choose("module to borrow", ours, own["params"])
+        for kind in (kind for kind, modules in own.items() if ours in modules):
+            wanted = traverse_util.flatten_dict({ours: own[kind][ours]})
+            offered = traverse_util.flatten_dict(
+                {ours: variables.get(kind, {}).get(theirs or ours)}
+            )
+            taken = traverse_util.unflatten_dict({k: offered[k] for k in wanted if k in offered})
+            check_shapes(taken, {ours: own[kind][ours]}, source)
+            own[kind] |= taken
+    return own
+
+
+def check_shapes(variables: Variables, wanted: Variables, source: str | Path) -> None:
+    """Refuse variables that are not those of the network."""
     ours, theirs = (
         {name: np.shape(value) for name, value in traverse_util.flatten_dict(x, sep="/").items()}
-        for x in (model.initialize(seed=0), variables)
+        for x in (wanted, variables)
     )
     if odd := sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name)):
         raise InputError(
@@ -57,15 +98,14 @@ def starting_variables(source: str, model: Model) -> Variables:
             f"{theirs.get(odd[0], 'absent')} there and {ours.get(odd[0], 'absent')} here. "
             "Use the preset that it was trained with."
         )
-    return variables
 
 
-def write(path: Path, config: Config, variables: Variables) -> None:
-    """Write a model file. Matrices are halved to float16, which costs no accuracy."""
+def write(path: Path, config: Config, variables: Variables, exactly: bool = False) -> None:
+    """Write a model file. Unless `exactly`, matrices are float16, which costs no accuracy."""
     header = {field: config[field] for field in (*_REQUIRED, *_OPTIONAL) if field in config}
     header |= {"format_version": FORMAT_VERSION, "body": Path(config["body"]).name}
     flat = {
-        name: np.ascontiguousarray(value, np.float16 if _can_halve(name, value) else np.float32)
+        name: np.ascontiguousarray(value, "f2" if not exactly and _can_halve(name, value) else "f4")
         for name, value in traverse_util.flatten_dict(variables, sep="/").items()
     }
     files.write_bytes(path, safetensors.numpy.save(flat, {_KEY: json.dumps(header)}))

@@ -11,7 +11,9 @@ import flax
 import jax
 
 import danet_jax
+import dcgnet_jax
 import hmr_core
+import hmr_jax
 import smpl_jax
 from hmr_jax import files, runtime
 
@@ -56,8 +58,8 @@ def _type(array: jax.Array) -> jax.ShapeDtypeStruct:
 def _environment() -> tuple[str, ...]:
     """All else that a trace depends on, down to our own source code."""
     source = hashlib.sha256()
-    for module in (smpl_jax.__file__, hmr_core.__file__, danet_jax.__file__, __file__):
-        for path in sorted(Path(module).parent.rglob("*.py")):
+    for package in (smpl_jax, hmr_core, danet_jax, dcgnet_jax, hmr_jax):
+        for path in sorted(Path(str(package.__file__)).parent.rglob("*.py")):
             source.update(path.read_bytes())
     options = (jax.config.values[k] for k in ("jax_enable_x64", "jax_default_matmul_precision"))
     versions = (jax.__version__, flax.__version__)

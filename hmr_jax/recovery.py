@@ -16,7 +16,7 @@ from hmr_core.example import AnyArray
 from hmr_core.lens import Lens
 from hmr_core.prediction import Prediction
 from hmr_jax import model_files, programs
-from hmr_jax.model import Constants, Model
+from hmr_jax.model import Constants
 from hmr_jax.people import Row
 from hmr_jax.scenes import Scene
 from smpl_jax import InputError, fitting, rotations
@@ -32,22 +32,12 @@ class Recovery:
     def __init__(
         self, model: str | Path, body: str | Path, trunk: str | Path, refine: bool | None
     ) -> None:
-        stored, variables = model_files.read(model)
-        if stored["body"] and not body and not Path(model).is_dir():
-            raise InputError(
-                f"{model} was trained with {stored['body']}. Give that file as --body."
-            )
-        settings = stored["model"] | ({"trunk_weights": str(trunk)} if trunk else {})
-        # Float32 whatever it was trained in, so that every machine gives the same answer.
-        fields = {"body": str(body) or stored["body"], "model": settings, "precision": "float32"}
-        self.model = Model({**stored, **fields})
-        self.model.check_fingerprints(stored, model)
+        self.model, stored, variables = model_files.load(model, body, trunk)
         self.body = self.model.body
         refine = stored.get("refine", False) if refine is None else refine
-        knowledge = refining.knowledge(self.body) if refine else None
-        constants = Constants(self.body, self.model.frozen)
-        self._arrays = jax.device_put((variables, constants, knowledge))
-        self._network = (stored["method"], stored["model"])
+        constants = Constants(self.model.geometry, self.model.frozen)
+        self._arrays = jax.device_put((variables, constants, refining.knowledge(self.body)))
+        self._network, self._source = (stored["method"], stored["model"], bool(refine)), model
         self._refines, self._program = bool(refine), functools.cache(self._new_program)
 
     def predict_crops(self, images: AnyArray, mirror: bool = True) -> Prediction:
@@ -98,23 +88,24 @@ class Recovery:
         mirror: bool,
         variables: Any,
         constants: Constants,
-        knowledge: refining.Knowledge | None,
+        knowledge: refining.Knowledge,
         images: jax.Array,
         lens: Lens,
     ) -> tuple[dict[str, jax.Array], dict[str, jax.Array]]:
         """The prediction for the crop, and the body in the picture's camera."""
+        # Here, since it takes a trace, which a remembered program does not need.
+        model_files.check_shapes(variables, self.model.shapes(), self._source)
+        views, body = jnp.vstack([images, images[:, :, ::-1]]) if mirror else images, knowledge.body
+        found = refining.with_parameters(self.model.apply(variables, views, constants), knowledge)
         if mirror:
-            both = self.model.apply(variables, jnp.vstack([images, images[:, :, ::-1]]), constants)
-            halves = (jax.tree.map(lambda x, i=i: jnp.split(x, 2)[i], both) for i in range(2))
-            found = mirroring.merge(next(halves), next(halves), constants.body)
-        else:
-            found = self.model.apply(variables, images, constants)
-        if knowledge:
+            halves = (jax.tree.map(lambda x, i=i: jnp.split(x, 2)[i], found) for i in range(2))
+            found = mirroring.merge(next(halves), next(halves), body)
+        if self._refines:
             found = refining.refine(found, knowledge, lens)
         assert found.pose is not None and found.betas is not None
         root = matmul(lens.turn, rotations.axis_angle_to_matrix(found.pose[:, 0]))
         pose = found.pose.at[:, 0].set(rotations.matrix_to_axis_angle(root))
-        pelvis = smpl_jax.forward_joints(constants.body, pose, found.betas).joints[:, 0]
+        pelvis = smpl_jax.forward_joints(body, pose, found.betas).joints[:, 0]
         crop = {name: x for name in _OF_THE_CROP if (x := getattr(found, name)) is not None}
         translation = lens.place(found.camera) - pelvis
         return crop, {"pose": pose, "betas": found.betas, "translation": translation}

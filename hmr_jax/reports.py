@@ -13,17 +13,23 @@ from rich.table import Table
 from hmr_core import progress, refining
 from hmr_jax import devices, evaluation, files, model_files, pictures, stages
 from hmr_jax.data import Data
-from hmr_jax.model import Config, Model, choose, load_regressor
+from hmr_jax.model import Config, Model, load_regressor
 from hmr_jax.protocols import IN_MILLIMETRES, PROTOCOLS, Protocol
 from input_pipeline import datasets
 from input_pipeline.datasets import Dataset
 from smpl_jax import InputError
+from smpl_jax.errors import choose
 
 _LOG = logging.getLogger(__name__)
 
 MEAN_FILE = "training_mean.json"
 _MEAN_SAMPLES = 1024
-_COLUMNS = {"metrics": "model", "refined": "refined", "mean_pose": "mean pose"}
+_COLUMNS = {
+    "extractor": "extractor",
+    "metrics": "model",
+    "refined": "refined",
+    "mean_pose": "mean pose",
+}
 
 
 def report(

@@ -4,6 +4,7 @@ import contextlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import filelock
 from flax import traverse_util
@@ -58,10 +59,16 @@ def exclusive(workdir: Path) -> Iterator[None]:
         yield
 
 
+def recipe(config: Config) -> dict[str, Any]:
+    """The fields that decide what a run learns, by their dotted names."""
+    fields = traverse_util.flatten_dict(config, sep=".")
+    return {k: value for k, value in fields.items() if k not in (*_FREE_FIELDS, *_FREE_PATHS)}
+
+
 def _changes(old: Config, new: Config) -> list[str]:
-    before, after = (traverse_util.flatten_dict(config, sep=".") for config in (old, new))
+    before, after = recipe(old), recipe(new)
     return [
         f"{field} was {before.get(field)!r} and is now {after.get(field)!r}"
-        for field in sorted((before.keys() | after.keys()) - {*_FREE_FIELDS, *_FREE_PATHS})
+        for field in sorted(before.keys() | after.keys())
         if before.get(field) != after.get(field)
     ]

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 import optax
 
 from hmr_jax import devices
-from hmr_jax.model import Config, choose
+from hmr_jax.model import Config
 from smpl_jax import InputError
+from smpl_jax.errors import choose
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Stage:
         data: Its mix of datasets, as `NAME=WEIGHT,...`.
         losses: A weight for each of the method's losses that it uses.
         trains: The top-level modules that learn; empty for all.
+        watches: More of the method's losses, which are only logged.
         gently: Modules that learn at a tenth of the rate.
         schedule: "cosine", or "constant" until the rate drops to a tenth at `drop_at`.
         ramp: Steps over which the rate first rises from a hundredth.
@@ -29,6 +31,7 @@ class Stage:
         batch_size: The config's, unless the stage has its own.
         image_size: The model's, unless the stage has its own. Small crops teach the most in a
             given time, as long as the last stage has the model's size.
+        augmentation: The config's amounts, but for those that the stage has its own of.
     """
 
     name: str
@@ -40,12 +43,14 @@ class Stage:
     batch_size: int
     image_size: int
     trains: tuple[str, ...] = ()
+    watches: tuple[str, ...] = ()
     gently: tuple[str, ...] = ()
     schedule: str = "constant"
     drop_at: int = 0
     ramp: int = 0
     clip_norm: float = 0.0
     inputs: str = "images"
+    augmentation: Mapping[str, float] = dataclasses.field(default_factory=dict)
 
     def learning_rates(self) -> optax.Schedule:
         """The rate at each of the stage's steps."""
@@ -74,6 +79,7 @@ def plan(config: Config) -> list[Stage]:
     for name in config["stage_order"]:
         fields = {"batch_size": config["batch_size"], "image_size": config["model"]["image_size"]}
         fields |= choose("stage", name, config["stages"])
+        fields["augmentation"] = config["augmentation"] | fields.get("augmentation", {})
         stop = last_step if name == config["stage_order"][-1] else start + fields["steps"]
         stages.append(Stage(name, range(start, min(stop, last_step)), **fields))
         stages[-1].learning_rates()  # A mistyped schedule must not wait for its stage to come.

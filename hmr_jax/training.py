@@ -17,7 +17,7 @@ from hmr_jax import devices, model_files, pictures, runs, stages
 from hmr_jax.checkpoints import Checkpoints
 from hmr_jax.logs import Logs
 from hmr_jax.model import Config, Model, Variables
-from hmr_jax.train_step import Metrics, TrainState, begin_stage, make_step
+from hmr_jax.train_step import Metrics, begin_stage, make_step
 
 _LOG = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def train(
             _LOG.info("Resuming %s from step %d", workdir, saved.step)
             variables = saved.variables()
         elif config["start_from"]:
-            variables = model_files.starting_variables(config["start_from"], model)
+            variables = model_files.starting_variables(config, model)
         else:
             variables = model.initialize(config["seed"])
 
@@ -70,14 +70,12 @@ class _Loop:
         self, stage: stages.Stage, variables: Variables, batches: Batches
     ) -> Variables:
         """Take the stage's steps from the newest checkpoint on."""
-        steps, state = range(self.saved.step, stage.span.stop), begin_stage(stage, variables)
+        steps = range(self.saved.step, stage.span.stop)
+        state = begin_stage(stage, variables, self.config["seed"])
         if steps.start > stage.span.start:
             optimizer = self.saved.optimizer(like=state.optimizer)
-            state = TrainState(np.int32(steps.start), variables, optimizer)
-        state, take_step = (
-            devices.replicate(state),
-            make_step(self.model, stage, self.config["seed"]),
-        )
+            state = state._replace(step=np.int32(steps.start), optimizer=optimizer)
+        state, take_step = devices.replicate(state), make_step(self.model, stage)
 
         unread: collections.deque[tuple[int, Metrics]] = collections.deque()
         for before, batch in zip(steps, batches(stage, steps), strict=True):

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from hmr_core import crops
 from hmr_core.example import Example
+from input_pipeline import spoiling
 from input_pipeline.encoding import decode_images
 from smpl_jax import joints, parts
 
@@ -17,6 +18,12 @@ CONTEXT = 1.4
 """A stored example's side over its crop's, which leaves room to turn and zoom out."""
 
 _MIRRORED_KEYPOINTS = joints.mirror_indices(joints.KEYPOINTS)
+_TOP_DOWN = np.array(
+    [
+        joints.indices((f"left_{name}", f"right_{name}"), joints.KEYPOINTS)
+        for name in ("shoulder", "hip", "ankle")
+    ]
+)
 _BYTES = np.arange(256)
 _MIRRORED_UVI = np.stack([255 - _BYTES, _BYTES, np.resize(parts.MIRROR, 256)], -1).astype(np.uint8)
 
@@ -33,8 +40,14 @@ class Augmentation:
         flip: A probability.
         occlusion: The probability that a rectangle hides part of the crop. Labels still describe
             what is behind it.
-        truncation: The probability that the person is cut off between chest and ankles, by the
-            photo's edge or by something in front, and that the crop holds only what is left.
+        truncation: The probability that an upright person is cut off between chest and ankles, by
+            the photo's edge or by something in front, and that the crop holds only what is left.
+        bystander: The probability that someone else stands close by, given a UVI map to cut
+            them out with.
+        softening: The probability that a person who is not cut off is blurred. Those cut off are
+            enlarged, and a network would otherwise learn that only blurred people lack legs.
+        sharpening: The probability that edges and grain are made stronger, for the same reason.
+        fading: The probability of dull colours and dim light.
         uv_mirror: Not a field of the config: `smpl_jax.companions.uv_mirror`, for a body whose
             charts do not simply reverse U in a mirror.
     """
@@ -46,6 +59,10 @@ class Augmentation:
     flip: float = 0.0
     occlusion: float = 0.0
     truncation: float = 0.0
+    bystander: float = 0.0
+    softening: float = 0.0
+    sharpening: float = 0.0
+    fading: float = 0.0
     uv_mirror: np.ndarray | None = None
 
 
@@ -71,12 +88,25 @@ def augment(
         shift=(2 * amounts.shift * x, 2 * amounts.shift * y),
         uv_mirror=amounts.uv_mirror,
     )
-    if amounts.truncation and rng.random() < amounts.truncation:
+
+    def happens(probability: float) -> bool:
+        return probability > 0 and rng.random() < probability
+
+    if stored.has_uvi and happens(amounts.bystander):
+        stored = stored._replace(image=(image := np.array(stored.image)))
+        spoiling.add_bystander(image, np.asarray(stored.uvi), rng)
+    if truncated := happens(amounts.truncation):
         stored = _truncate(stored, rng)
     example = reframe(stored, view, image_size, map_size)
     image = cv2.transform(np.asarray(example.image), np.diag(1 + amounts.color * np.array(gains)))
-    if rng.random() < amounts.occlusion:
-        _occlude(image, rng)
+    if happens(amounts.occlusion):
+        spoiling.occlude(image, rng)
+    for probability, spoil in (
+        (0 if truncated else amounts.softening, spoiling.soften),
+        (amounts.sharpening, spoiling.sharpen),
+        (amounts.fading, spoiling.fade),
+    ):
+        image = spoil(image, rng) if happens(probability) else image
     corner, side = stored.box[:2], stored.box[2:]
     box = np.concatenate([corner + (side - side / CONTEXT) / 2, side / CONTEXT])
     return example._replace(image=image, box=box)
@@ -138,30 +168,23 @@ def _mirror(example: Example, uv_mirror: np.ndarray | None) -> Example:
 def _truncate(stored: Example, rng: np.random.Generator) -> Example:
     """The stored example that the upper part of this one would have been."""
     points = np.asarray(stored.keypoints_2d[stored.has_keypoints_2d])
-    if not len(points):
+    levels = np.where(stored.has_keypoints_2d, stored.keypoints_2d[:, 1], np.nan)[_TOP_DOWN]
+    shoulders, hips, ankles = np.fmax.reduce(levels, axis=1)
+    if not shoulders < hips < ankles:  # Nobody frames half of a handstand.
         return stored
     top, height = points[:, 1].min(), np.ptp(points[:, 1])
-    cut = top + height * rng.uniform(0.35, 0.85)
+    cut = max(top + height * rng.uniform(0.3, 0.85), (2 * shoulders + hips) / 3)
     sides = points[points[:, 1] <= cut, 0]
     corners = np.array([(sides.min(), top), (sides.max(), cut)])
     corners += height * np.array([(-0.05, -0.03), (0.05, 0)])
-    *corner, side, _ = crops.square_box(corners, crops.MARGIN * CONTEXT)
+    side = crops.square_box(corners, crops.MARGIN * CONTEXT)[2]
     if not 0.4 < side < 2:
         return stored
 
-    image = np.array(stored.image)
-    below = image[int(np.clip((cut + 1) / 2 * len(image), 0, len(image) - 1)) :]
-    below[:] = _blotches(len(below), len(image), rng) if rng.random() < 0.5 else 0
-    shift = -(2 * np.array(corner) + side) / side
-    view = View(zoom=2 / side, shift=(shift[0], shift[1]))
-    return reframe(stored._replace(image=image), view, len(image), len(stored.uvi))
-
-
-def _occlude(image: np.ndarray, rng: np.random.Generator) -> None:
-    height, width = np.ceil(len(image) * rng.uniform(0.1, 0.4, 2)).astype(int)
-    top, left = rng.integers(0, len(image) - np.array([height, width]) + 1)
-    image[top : top + height, left : left + width] = _blotches(height, width, rng)
-
-
-def _blotches(height: int, width: int, rng: np.random.Generator) -> np.ndarray:
-    return cv2.resize(rng.integers(0, 256, (*rng.integers(1, 5, 2), 3), np.uint8), (width, height))
+    # Some are framed loosely, which keeps them as sharp as whole people.
+    zoom = (2 / side) ** min(1, rng.uniform(0.2, 3))
+    x, y = -zoom * corners.mean(axis=0)
+    upper = reframe(stored, View(zoom=zoom, shift=(x, y)), len(stored.image), len(stored.uvi))
+    row = (zoom * cut + y + 1) / 2 * len(upper.image)
+    spoiling.cover_below(np.asarray(upper.image), int(row), rng)
+    return upper

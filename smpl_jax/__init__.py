@@ -15,7 +15,7 @@ from smpl_jax import (
 from smpl_jax.body import NUM_BETAS, Body
 from smpl_jax.errors import InputError
 from smpl_jax.loading import load
-from smpl_jax.posing import Posed, PosedJoints, forward, forward_joints, forward_matrices
+from smpl_jax.posing import Posed, PosedJoints, forward, forward_joints, forward_matrices, regress
 
 __all__ = [
     "NUM_BETAS",
@@ -34,6 +34,7 @@ __all__ = [
     "parts",
     "prior",
     "raster",
+    "regress",
     "render",
     "rotations",
     "transfer",

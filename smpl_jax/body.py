@@ -46,7 +46,9 @@ class Body:
         skin: Every vertex.
         faces: Triangles, counter-clockwise from outside.
         joint_basis: The rest joints' template and shape directions.
+        joint_regressor: Each joint's weights over the vertices.
         landmarks: The few vertices that keypoints depend on.
+        landmark_vertices: Their numbers.
         keypoint_regressor: Weights over the 24 posed joints, then the posed landmarks.
         charts: The UV charts, if the file has them.
         keypoint_names: The members of `joints.KEYPOINTS` that this body can place.
@@ -57,7 +59,9 @@ class Body:
     skin: Skin
     faces: Int[Array, "faces 3"]
     joint_basis: Float[Array, "11 24 3"]
+    joint_regressor: Float[Array, "24 vertices"]
     landmarks: Skin
+    landmark_vertices: Int[Array, " landmarks"]
     keypoint_regressor: Float[Array, "keypoints 24+landmarks"]
     charts: Charts | None
     keypoint_names: tuple[str, ...] = dataclasses.field(metadata={"static": True})

@@ -21,6 +21,7 @@ FILES = {
     "the extra regressor": (r"J_regressor_extra\.npy", _GRAPHCMR),
     "DensePose's charts": (r"UV_Processed\.mat", _DENSEPOSE),
     "DensePose's mirror tables": (r"UV_symmetry_transforms\.mat", _DENSEPOSE),
+    "GraphCMR's mesh graphs": (r"mesh_downsampling\.npz", _GRAPHCMR),
     "the male model": (r"(basicmodel_m_.*|SMPL_MALE)\.(pkl|npz)", "smpl.is.tue.mpg.de"),
     "the female model": (r"(basicmodel_f_.*|SMPL_FEMALE)\.(pkl|npz)", "smpl.is.tue.mpg.de"),
 }

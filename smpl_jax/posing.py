@@ -74,6 +74,13 @@ def forward_matrices(
     return Posed(*(points.reshape(*batch, *points.shape[1:]) for points in posed))
 
 
+def regress(body: Body, vertices: Float[Array, "*b vertices 3"]) -> Posed:
+    """Any mesh with the body's vertices, and the joints and keypoints that its surface implies."""
+    joints = einsum("jv,...vc->...jc", body.joint_regressor, vertices)
+    anchors = jnp.concatenate([joints, vertices[..., body.landmark_vertices, :]], axis=-2)
+    return Posed(vertices, joints, einsum("ka,...ac->...kc", body.keypoint_regressor, anchors))
+
+
 def kinematics(
     rotations: Float[Array, "b 24 3 3"], rest: Float[Array, "b 24 3"]
 ) -> tuple[Float[Array, "b 24 3"], Float[Array, "b 24 3 4"]]:

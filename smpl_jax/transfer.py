@@ -56,6 +56,7 @@ def _with_keypoints(body: Body, points: np.ndarray, donor: Body) -> Body:
     return dataclasses.replace(
         body,
         landmarks=landmarks,
+        landmark_vertices=jax.device_put(np.hstack([body.landmark_vertices, nearest], dtype="i4")),
         keypoint_regressor=jax.device_put(np.array(list(rows.values()), np.float32)),
         keypoint_names=tuple(rows),
     )

@@ -8,9 +8,9 @@ from hmr_core.losses import true_mesh
 from input_pipeline.augmentation import Augmentation, augment
 from smpl_jax import cameras, raster, render
 
-EVERYTHING = Augmentation(
-    rotation=60, scale=0.25, shift=0.1, color=0.3, flip=0.5, occlusion=0.5, truncation=0.5
-)
+SPOILING = ("bystander", "softening", "sharpening", "fading")
+CHANCES = dict.fromkeys(("flip", "occlusion", "truncation", *SPOILING), 0.5)
+EVERYTHING = Augmentation(rotation=60, scale=0.25, shift=0.1, color=0.3, **CHANCES)
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +76,27 @@ def test_colour_and_occlusion_change_only_the_image(people):
     assert np.ptp(gains) > 0.05 and np.abs(gains - 1).max() <= 0.301
     for other in (changed, tinted):
         np.testing.assert_equal(other[1:], plain[1:])
+
+
+@pytest.mark.parametrize("name", SPOILING)
+def test_spoiling_changes_only_the_crops_pixels(people, name):
+    before = people[0].image.copy()
+    plain, changed = (
+        augment(people[0], Augmentation(**{name: chance}), np.random.default_rng(0), 64, 16)
+        for chance in (0, 1)
+    )
+    np.testing.assert_equal((changed[1:], people[0].image), (plain[1:], before))
+    detail = [np.abs(np.diff(x.image.astype(int), axis=1)).mean() for x in (plain, changed)]
+    assert (detail[1] < detail[0]) == (name in ("softening", "fading")) and np.ptp(detail) > 0.05
+
+
+def test_nobody_is_cut_off_upside_down(people):
+    upended = people[0]._replace(keypoints_2d=-people[0].keypoints_2d)
+    plain, cut = (
+        augment(upended, Augmentation(truncation=share), np.random.default_rng(0), 64, 16)
+        for share in (0, 1)
+    )
+    np.testing.assert_equal(cut, plain)
 
 
 def test_a_flip_swaps_which_labels_exist():

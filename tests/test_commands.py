@@ -192,21 +192,25 @@ def test_bfloat16_follows_float32(folder, run):
     np.testing.assert_allclose(half, full, rtol=0.02)
 
 
-@pytest.mark.slow
-def test_the_full_size_network_takes_training_steps(tmp_path):
-    fields = {
-        "model.trunk_weights": "",
-        "model.stream_weights": "",
-        "data.mix": "generated",
-        "protocol": "generated",
-        "data.generated.count": 2,
-        "data.generated.held_out": 2,
-        "stages.warmup.steps": 0,
-        "batch_size": 2,
-        "max_steps": 3,
-        "log_every": 1,
-    }
+def train_full_size(folder, method, fields):
+    fields |= {"model.trunk_weights": "", "protocol": "generated", "stages.main.data": "generated"}
+    fields |= {"data.generated.count": 2, "data.generated.held_out": 2}
+    fields |= {"batch_size": 2, "max_steps": 3, "log_every": 1}
     flags = [f"--config.{field}={value}" for field, value in fields.items()]
-    finish(start(tmp_path, [ROOT / "train.py"], f"--config={ROOT}/configs/danet.py:h36m", *flags))
-    first, _, last = logged(tmp_path / "runs/danet_h36m")
+    finish(start(folder, [ROOT / "train.py"], f"--config={ROOT}/configs/{method}.py:h36m", *flags))
+    return logged(folder / f"runs/{method}_h36m")
+
+
+@pytest.mark.slow
+def test_the_full_size_danet_takes_training_steps(tmp_path):
+    fields = {"model.stream_weights": "", "stages.warmup.steps": 0}
+    first, _, last = train_full_size(tmp_path, "danet", fields)
     assert last["part"] < first["part"] and last["pose"] > 0
+
+
+@pytest.mark.slow
+def test_the_full_size_dcgnet_takes_training_steps(tmp_path):
+    fields = {"stages.extractor.steps": 0, "stages.completion.steps": 0}
+    steps = train_full_size(tmp_path, "dcgnet", fields)
+    assert [entry["stage"] for entry in steps] == ["main"] * 3
+    assert all(entry["refined_vertices"] > 0 and entry["gradient_norm"] > 0 for entry in steps)

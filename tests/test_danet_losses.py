@@ -7,6 +7,7 @@ import smpl_jax
 from danet_jax import DaNet, Settings, joint_tables, roi
 from danet_jax.network import Outputs, Parameters
 from danet_jax.uvi_estimator import Estimates, UviMaps
+from hmr_core import crops
 from hmr_core.example import stack, unlabelled
 from input_pipeline.augmentation import Augmentation, augment
 
@@ -37,7 +38,7 @@ def perfect(people, body):
 
     windows = roi.Windows(np.zeros((3, 24, 2)), np.tile([0.0, 1], (3, 24, 1)))
     partial = perfect_maps(batch.uvi[:, None], joint_tables.PARTIAL_PARTS[:, None, None])
-    cells = (roi.cell_centres(SIZE)[..., None, :] - in_crop[:, None, None]) * SIZE / 2
+    cells = (crops.cell_centres(SIZE)[..., None, :] - in_crop[:, None, None]) * SIZE / 2
     estimates = Estimates(
         whole=perfect_maps(batch.uvi, np.arange(25)),
         coarse_logits=40 * np.eye(15)[smpl_jax.parts.COARSE[batch.uvi[..., 2]]],

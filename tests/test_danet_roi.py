@@ -6,6 +6,7 @@ import numpy as np
 import scipy.ndimage
 
 from danet_jax import joint_tables, roi
+from hmr_core import crops
 from smpl_jax import joints, parts
 
 RNG = np.random.default_rng(0)
@@ -34,7 +35,7 @@ def test_sampling_gradient():
 
 
 def test_soft_argmax_finds_a_point_between_cells():
-    logits = -np.sum((roi.cell_centres(16) - [0.23, -0.41]) ** 2, axis=-1) / 0.02
+    logits = -np.sum((crops.cell_centres(16) - [0.23, -0.41]) ** 2, axis=-1) / 0.02
     np.testing.assert_allclose(
         roi.soft_argmax(logits[None, ..., None]), [[[0.23, -0.41]]], atol=1e-3
     )

@@ -107,13 +107,16 @@ def test_labels_for_another_body_and_a_missing_split_are_refused(generated, body
         generated.split("dev", body)
 
 
-def test_a_failed_conversion_names_the_file_and_leaves_nothing(tmp_path):
+def test_a_failed_conversion_names_the_file_and_can_be_run_again(tmp_path):
     write_lsp(tmp_path / "source", 4)
     photo = tmp_path / "source/images/im0003.jpg"
-    photo.write_bytes(photo.read_bytes()[:-200])
+    photo.write_bytes((whole := photo.read_bytes())[:-200])
     with pytest.raises(InputError, match=r"im0003\.jpg"):
         prepare("lsp", tmp_path / "source", tmp_path / "out")
-    assert [path.name for path in tmp_path.iterdir()] == ["source"]
+    assert not (tmp_path / "out").exists()
+    photo.write_bytes(whole)
+    prepare("lsp", tmp_path / "source", tmp_path / "out")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "source"]
 
 
 def test_mistaken_folders_are_named(folder, labels):

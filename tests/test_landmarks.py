@@ -2,8 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from danet_jax import landmarks, roi
-from hmr_core import mirroring, refining
+from hmr_core import crops, landmarks, mirroring, refining
 from hmr_core.example import stack, unpack_uvi
 from hmr_core.lens import Lens
 from hmr_core.losses import true_mesh
@@ -15,7 +14,7 @@ from smpl_jax import cameras, joints, limits
 
 
 def bump(centre, height):
-    squares = np.sum(((roi.cell_centres(42) - centre) * 21) ** 2, axis=-1)
+    squares = np.sum(((crops.cell_centres(42) - centre) * 21) ** 2, axis=-1)
     return np.log(height * np.exp(-squares / 2) / (2 * np.pi) + 1e-30)
 
 
@@ -23,7 +22,7 @@ def test_a_landmark_is_at_the_higher_of_two_peaks_with_that_peaks_probability():
     first, second = np.array([0.313, -0.207]), np.array([-0.5, 0.4])
     two = np.logaddexp(bump(first, 7e3), bump(second, 3e3))
     maps = np.stack([two, bump(second, 0.01)], axis=-1)[None] / landmarks.HEATMAP_SHARPNESS
-    found = landmarks.locate(maps, depths=roi.cell_centres(42)[None])
+    found = landmarks.locate(maps, depths=crops.cell_centres(42)[None])
     np.testing.assert_allclose(found.positions[0], [first, second], atol=0.002)
     np.testing.assert_allclose(found.depths[0], [first[0], second[1]], atol=0.002)
     # The second is a hundred times likelier to be outside the crop.

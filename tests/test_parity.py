@@ -1,7 +1,5 @@
 """Comparisons with smplx, timm and transformers. The trunks' weights are downloaded."""
 
-import importlib.util
-import sys
 from unittest import mock
 
 import cv2
@@ -17,21 +15,6 @@ from hmr_jax import detector
 from tests.support import PARENTS, ROOT, random_model
 
 pytestmark = pytest.mark.parity
-
-
-@pytest.fixture(scope="module")
-def timm():
-    # timm imports torchvision for its data loading, which these models do not use.
-    names = ("", ".ops.misc", ".transforms", ".transforms.functional", ".datasets")
-    if importlib.util.find_spec("torchvision"):
-        return importlib.import_module("timm")
-    stand_ins = {f"torchvision{name}": mock.MagicMock(__spec__=None) for name in names}
-    stand_ins["torchvision.ops.misc"].FrozenBatchNorm2d = type("Unused", (), {})
-    sys.modules.update(stand_ins)
-    module = importlib.import_module("timm")
-    for name in stand_ins:
-        del sys.modules[name]
-    return module
 
 
 @pytest.mark.parametrize("count", [1, 40])

@@ -15,7 +15,7 @@ from tests.test_motion import write_clip
 pytest.importorskip("tensorflow_datasets")
 pytestmark = pytest.mark.slow
 
-STAGES = ("warmup", "lift", "maps", "relift", "main")
+STAGES = ("warmup", "lift", "maps", "relift", "main", "everyday")
 TINY = {
     "model.trunk": "dinov2_tiny",
     "model.trunk_weights": "trunk.safetensors",
@@ -30,7 +30,7 @@ TINY = {
     "log_every": 1,
     **{f"stages.{name}.steps": 2 for name in STAGES},
     **{f"stages.{name}.data": "generated=1,lsp_fitted=1" for name in ("warmup", "lift", "maps")},
-    **{f"stages.{name}.data": "motion=1,lsp_refitted=1" for name in ("relift", "main")},
+    **{f"stages.{name}.data": "motion=1,lsp_refitted=1" for name in STAGES[3:]},
 }
 TRAIN = [f"--config={ROOT}/configs/danet.py:photos"]
 TRAIN += [f"--config.{field}={value}" for field, value in TINY.items()]

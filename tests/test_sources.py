@@ -317,3 +317,22 @@ def test_the_papers_presets_train_and_evaluate_on_two_devices(library):
         assert np.load(run / "errors.npz")[metric].mean() == pytest.approx(
             report(run)["metrics"][metric]
         )
+
+
+@pytest.mark.slow
+def test_dcgnets_recipe_trains_and_evaluates_on_two_devices(library):
+    fields = {"model.image_size": 32, "model.trunk": "hrnet_tiny", "model.trunk_weights": ""}
+    fields |= {"model.refiner.width": 16, "model.refiner.blocks": 1, "batch_size": 4}
+    fields |= {"stages.wild.data": "h36m=1,mpi_inf_3dhp=1,coco=1", "log_every": 1}
+    stages = ["extractor", "completion", "main", "wild"]
+    fields |= {f"stages.{name}.steps": 1 for name in stages}
+    for layout in ("h36m", "up3d", "mpi_inf_3dhp", "coco"):
+        library.prepared(layout)
+    words = [f"--config={ROOT}/configs/dcgnet.py:h36m", f"--config.body={library.model}"]
+    words += [f"--config.{field}={value}" for field, value in fields.items()]
+    finish(start(library.folder, [ROOT / "train.py"], *words, devices=2))
+    run = library.folder / "runs/dcgnet_h36m"
+    assert [entry["stage"] for entry in logged(run)] == stages
+    result = report(run)
+    assert (result["protocol"], result["samples"]) == ("h36m_p2", 6)
+    assert 0 < abs(result["metrics"]["mpjpe"] - result["extractor"]["mpjpe"]) < 100

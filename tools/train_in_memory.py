@@ -37,9 +37,7 @@ def main() -> None:
 
     settings = config.load(args.config, overrides).to_dict()
     model, seed, pool = Model(settings), settings["seed"], ThreadPoolExecutor(os.cpu_count())
-    amounts = Augmentation(
-        **settings["augmentation"], uv_mirror=load_uv_mirror(settings["body"], model.body)
-    )
+    uv_mirror = load_uv_mirror(settings["body"], model.body)
 
     @functools.cache
     def dataset(name: str) -> list[Example]:
@@ -48,11 +46,11 @@ def main() -> None:
         options = Options(**settings["data"]["generated"])
         return [encode_images(person) for person in options.generate(model.body, "train")]
 
-    def crop(size: int, stored: Example, seed: tuple[int, ...]) -> Example:
-        return augment_stored(stored, seed, amounts, model.sizes_at(size))
-
     def batches(stage: stages.Stage, steps: range) -> Iterator[Example]:
         mix = [(dataset(name), weight) for name, weight in parse_mix(stage.data).items()]
+        amounts = Augmentation(**stage.augmentation, uv_mirror=uv_mirror)
+        sizes = model.sizes_at(stage.image_size)
+        crop = functools.partial(augment_stored, amounts=amounts, sizes=sizes)
         if stage.inputs == "poses":
             known = [([x.pose for x in stored if x.has_body], weight) for stored, weight in mix]
             yield from poses.batches(known, model.body, steps, stage.batch_size, amounts, seed)
@@ -60,10 +58,11 @@ def main() -> None:
         sampler = Sampler([len(x) for x, _ in mix], [w for _, w in mix], stage.batch_size, seed)
         for step in steps:
             chosen = [mix[number][0][row] for number, row in sampler.batch(step)]
-            sizes = [stage.image_size] * len(chosen)
-            yield stack(pool.map(crop, sizes, chosen, sampler.seeds(step)))
+            yield stack(pool.map(crop, chosen, sampler.seeds(step)))
 
-    preview = stack([crop(model.sizes[0], dataset("generated")[0], (0,))]).image
+    preview = stack(
+        [augment_stored(dataset("generated")[0], (0,), Augmentation(), model.sizes)]
+    ).image
     with contextlib.suppress(KeyboardInterrupt):
         training.train(settings, model, args.workdir, batches, preview)
 

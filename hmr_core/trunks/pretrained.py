@@ -32,21 +32,37 @@ class Pretrained(NamedTuple):
     frozen: bool = False
 
 
+class Tensors(NamedTuple):
+    """A file's arrays under PyTorch's names and layouts, and what to call that file."""
+
+    arrays: Mapping[str, np.ndarray]
+    source: str
+
+    def take(self, key: str, shape: tuple[int, ...], is_kernel: bool = False) -> np.ndarray:
+        """The array in Flax's layout, in which it must have that shape."""
+        order = ((3, 2, 0, 1) if len(shape) == 4 else (1, 0)) if is_kernel else range(len(shape))
+        wanted, found = tuple(shape[axis] for axis in order), self.arrays.get(key)
+        if found is None or found.shape != wanted:
+            fault = "is missing" if found is None else f"is {found.shape} and not {wanted}"
+            raise InputError(
+                f"{self.source} does not fit the network: {key} {fault}. "
+                "Name weights of the same architecture."
+            )
+        return np.ascontiguousarray(found.transpose(np.argsort(order)), np.float32)
+
+
+def torch_key(path: tuple[str, ...]) -> str:
+    """PyTorch's name for the variable at that path within a module."""
+    return ".".join([*path[:-1], _TORCH_NAMES.get(path[-1], path[-1])])
+
+
 def load(variables: dict[str, Any], pretrained: Pretrained) -> dict[str, Any]:
     """Replace every parameter and statistic of the module. None may be missing or misshapen."""
-    tensors, depth = read(pretrained.source)[0], len(pretrained.module) + 1
-    flat = traverse_util.flatten_dict(variables)
+    tensors = Tensors(read(pretrained.source)[0], pretrained.source)
+    flat, depth = traverse_util.flatten_dict(variables), len(pretrained.module) + 1
     for path, value in flat.items():
-        if path[1:depth] != pretrained.module or path[depth] in pretrained.fresh:
-            continue
-        key = ".".join([*path[depth:-1], _TORCH_NAMES.get(path[-1], path[-1])])
-        tensor = _channels_last(tensors.get(key, np.zeros(0)))
-        if tensor.shape != value.shape:
-            raise InputError(
-                f"{pretrained.source} does not fit {'/'.join(pretrained.module)}: {key} is missing "
-                f"or is not {value.shape}. Name weights of the same architecture."
-            )
-        flat[path] = np.ascontiguousarray(tensor, np.float32)
+        if path[1:depth] == pretrained.module and path[depth] not in pretrained.fresh:
+            flat[path] = tensors.take(torch_key(path[depth:]), value.shape, path[-1] == "kernel")
     return traverse_util.unflatten_dict(flat)
 
 

@@ -1,12 +1,13 @@
-"""The points that the heatmaps find, and how a heatmap is read."""
+"""The points that heatmaps find: how a heatmap is read, and how it is taught."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from danet_jax import roi
+from hmr_core.crops import cell_centres
 from hmr_core.example import Example
+from hmr_core.losses import l1, masked_mean
 from hmr_core.prediction import HEAD_POINTS, LANDMARKS, Landmarks, landmarks_of
 from smpl_jax import Posed, cameras, joints
 
@@ -49,7 +50,7 @@ def locate(
 ) -> Landmarks:
     """The mean round each map's peak. The whole map's would fall between two candidates."""
     size = heatmaps.shape[1]
-    cells = roi.cell_centres(size).reshape(-1, 2)
+    cells = cell_centres(size).reshape(-1, 2)
     beliefs = jax.lax.stop_gradient(log_beliefs(heatmaps)[..., :-1])
     peak = jnp.asarray(cells)[beliefs.argmax(axis=-1)]
     squares = sum((cells[:, axis] - peak[..., axis, None]) ** 2 for axis in range(2))
@@ -60,6 +61,37 @@ def locate(
         depths=None if depths is None else jnp.sum(weights * _rows(depths), axis=-1),
         confidences=jnp.exp(near).sum(axis=-1),
     )
+
+
+def camera(mesh: Posed, seen: Landmarks) -> Float[Array, "b 3"]:
+    """The camera that puts the mesh on the landmarks. No regressor guesses it as exactly."""
+    positions, confidences = jax.lax.stop_gradient((seen.positions, seen.confidences))
+    points = landmarks_of(mesh)[:, : positions.shape[1]]
+    return cameras.align_weak_perspective(points, positions, confidences**2 + 1e-6)
+
+
+def losses(
+    heatmaps: Float[Array, "b size size k"], seen: Landmarks | None, truth: Posed, batch: Example
+) -> dict[str, Float[Array, " b"]]:
+    """L1 on the heatmaps; a cross-entropy, which learns faster; and L1 on any depths."""
+    size, count = heatmaps.shape[2:]
+    target, marked = (x[:, :count] for x in labelled(truth, batch))
+    inside = (jnp.abs(target) < 1).all(axis=-1)
+    known = marked & inside
+    cells_away = (cell_centres(size) - target[:, :, None, None]) * size / 2
+    log_bump = -jnp.sum(cells_away**2, axis=-1) / 2
+    beliefs = log_beliefs(heatmaps)
+    in_a_cell = jnp.sum(jax.nn.softmax(jax.lax.collapse(log_bump, 2)) * beliefs[..., :-1], axis=-1)
+    found = {
+        "heatmap": l1(jnp.moveaxis(heatmaps, -1, 1), jnp.exp(log_bump), known),
+        "heatmap_entropy": masked_mean(-jnp.where(inside, in_a_cell, beliefs[..., -1]), marked),
+    }
+    if seen and seen.depths is not None:
+        errors = seen.depths - landmarks_of(truth)[..., 2]
+        known = known & batch.has_body[:, None]
+        found["depth"] = l1(errors, 0, known)
+        found["bone_depth"] = l1(errors, errors[:, PARENTS], known & known[:, PARENTS])
+    return found
 
 
 def _rows(maps: Float[Array, "b size size k"]) -> Float[Array, "b k size*size"]:

@@ -1,0 +1,74 @@
+"""From an image to the one vector that both extractors start from."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, UInt8
+
+from dcgnet_jax.settings import EncoderSettings
+from hmr_core import describing, landmarks, trunks
+from hmr_core.layers import Layers, map_head
+from hmr_core.prediction import LANDMARKS, Landmarks
+
+
+class Encoding(NamedTuple):
+    """The vector and, with a describer, what it describes."""
+
+    features: Float[Array, "b c"]
+    landmarks: Landmarks | None = None
+    heatmaps: Float[Array, "b size size landmarks"] | None = None
+
+
+def encode(
+    layers: Layers, settings: EncoderSettings, inputs: UInt8[Array, "b h w 3"] | Landmarks
+) -> Encoding:
+    """Adds the module `encoder`, which landmarks in place of images skip, and any `describer`."""
+    if not settings.describer:
+        return Encoding(PooledTrunk(layers, settings.trunk, name="encoder")(inputs))
+    if isinstance(inputs, Landmarks):
+        seen, heatmaps = inputs, None
+    else:
+        seen, heatmaps = LandmarkFinder(layers, settings.trunk, name="encoder")(inputs)
+    seen_fixed = jax.lax.stop_gradient(seen)
+    features = Describer(layers, settings.describer, name="describer")(seen_fixed)
+    return Encoding(features, seen, heatmaps)
+
+
+class PooledTrunk(nn.Module):
+    """The mean of the trunk's last map, or of its last tokens."""
+
+    layers: Layers
+    trunk: str
+
+    @nn.compact
+    def __call__(self, images: UInt8[Array, "b h w 3"]) -> Float[Array, "b c"]:
+        last = trunks.TRUNKS[self.trunk](self.layers, name="trunk")(trunks.normalize(images))[-1]
+        return last.mean(axis=tuple(range(1, last.ndim - 1)), dtype=jnp.float32)
+
+
+class LandmarkFinder(nn.Module):
+    """Heatmaps and depths. Its names are those of DaNet's `uvi`, so it can start from that."""
+
+    layers: Layers
+    trunk: str
+
+    @nn.compact
+    def __call__(self, images: UInt8[Array, "b h w 3"]) -> tuple[Landmarks, Array]:
+        features = trunks.DenseFeatures(self.layers, self.trunk, name="features")(images)
+        heatmaps, depths = (
+            map_head(self, x, features, len(LANDMARKS)) for x in ("heatmap", "depth")
+        )
+        return landmarks.locate(heatmaps, depths), heatmaps
+
+
+class Describer(nn.Module):
+    """Its names are those of DaNet's `lifter`."""
+
+    layers: Layers
+    width: int
+
+    @nn.compact
+    def __call__(self, seen: Landmarks) -> Float[Array, "b width"]:
+        return describing.describe(self.layers, seen, self.width)
