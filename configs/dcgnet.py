@@ -71,7 +71,7 @@ def _starter(extractor: str) -> ConfigDict:
     stages = {
         "lift": config.stages.lift,
         "extractor": config.stages.main,
-        "completion": stage(300, 5e-3, {"completion": 100.0}, inputs="poses", **_COMPLETING),
+        "completion": stage(250, 5e-3, {"completion": 100.0}, inputs="poses", **_COMPLETING),
         "main": stage(500, 4e-3, mesh, trains=("refiner",), ramp=30),
     }
     presets.set_stages(config, stages)
@@ -95,7 +95,7 @@ def _photos() -> ConfigDict:
     everyday = {k: danet.stages.everyday[k] for k in ("data", "augmentation")}
     stages = {
         "lift": stage(1500, 1e-3, lift, trains=("extractor",), batch_size=128, **rehearsed),
-        "completion": stage(300, 5e-3, {"completion": 100.0}, **rehearsed, **_COMPLETING),
+        "completion": stage(250, 5e-3, {"completion": 100.0}, **rehearsed, **_COMPLETING),
         "rehearsal": stage(1000, 4e-3, mesh, trains=("refiner",), **rehearsed),
         "main": stage(300, 1e-3, mesh, trains=("refiner",), ramp=30, **everyday),
     }

@@ -40,13 +40,14 @@ def refined_losses(refined: Shot, truth: Posed, batch: Example) -> Losses:
 
 def completion_losses(completed: Completed) -> Losses:
     """Eq. 6's, and for the log how far from their places the holes end up, in metres."""
-    holes, whole, *fillings = completed
+    holes, whole, guess, filled = completed
     by_network, by_neighbours = (
         masked_mean(jnp.linalg.norm(jax.lax.stop_gradient(x) - whole, axis=-1), holes)
-        for x in fillings
+        for x in (guess, filled)
     )
     return {
-        "completion": jnp.abs(completed.by_network - whole).mean(axis=(1, 2)),
+        # The few holes count as much as all the rest, or copying the input would be hard to beat.
+        "completion": (l1(guess, whole, holes) + l1(guess, whole, ~holes)) / 2,
         "holes": by_network,
         "holes_by_neighbours": by_neighbours,
     }

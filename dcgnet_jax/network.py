@@ -68,10 +68,10 @@ class Network(nn.Module):
         told = hints.misses(seen, extraction.shot, geometry, level) if seen else nodes[..., :0]
         no_holes = jnp.zeros(nodes.shape[:2], bool)
         moved, change = refiner(nodes, no_holes, encoding.features, told, geometry)
-        # Only the moves are upsampled, which keeps the detail of a mesh that has any.
-        vertices = mesh.vertices + graphs.up(moved - nodes, level)
+        # Only the moves are upsampled, which keeps the detail of the mesh and its joints.
+        moves = regress(geometry.body, graphs.up(moved - nodes, level))
         camera = jnp.hstack([camera[:, :1] * jnp.exp(change[:, :1]), camera[:, 1:] + change[:, 1:]])
-        refined = rooted(regress(geometry.body, vertices), camera)
+        refined = rooted(jax.tree.map(jnp.add, mesh, moves), camera)
         if keys is None:
             return Outputs(encoding, extraction, refined)
 

@@ -61,11 +61,13 @@ class Refiner(nn.Module):
         neighbours = graphs.levels[settings.level].adjacency
         nodes = completion.fill(nodes, holes, neighbours)
         template = jnp.broadcast_to(template_nodes(geometry, settings.level), nodes.shape)
-        bulge, hints = 3 * (nodes - neighbours @ nodes) / _UNIT, hints / _UNIT
-        own = jnp.concatenate([nodes, bulge, template, holes[..., None], hints], axis=-1)
+        bulge, hidden = 3 * (nodes - neighbours @ nodes) / _UNIT, holes[..., None]
+        # What most directly says where a node should go also skips the network.
+        leads = jnp.concatenate([3 * hidden * (neighbours @ bulge), hints / _UNIT], axis=-1)
+        own = jnp.concatenate([nodes, bulge, template, hidden, leads], axis=-1)
         x = spread(own, 0.3 * features, settings.width, self.layers.dtype, "input")
 
-        x = jnp.concatenate([NormRelu(name="norm")(self._body(x, graphs)), hints], axis=-1)
+        x = jnp.concatenate([NormRelu(name="norm")(self._body(x, graphs)), leads], axis=-1)
         moves = nn.Dense(3, kernel_init=NEAR_ZERO, name="moves")(x)
         # Linear in every channel's mean, so no dead unit can leave the camera constant.
         camera = nn.Dense(3, kernel_init=NEAR_ZERO, name="camera")(x.mean(axis=1))

@@ -47,7 +47,7 @@ def convert(name: str, source: Path, out: Path, body: str) -> None:
 def read(path: Path) -> Tensors:
     """Every tensor of a checkpoint by its dotted name. The file can run no code."""
     try:
-        content = torch.load(path, "cpu", weights_only=True, encoding="latin1")
+        content = torch.load(path, "cpu", weights_only=True)
         flat = traverse_util.flatten_dict(_plain(content), sep=".")
     except OSError:
         raise

@@ -13,6 +13,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from smpl_jax.errors import InputError
 
+_NARROW = 32  # With fewer channels, it pays to gather the whole batch's at once.
+
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +65,10 @@ class Sparse:
     def __matmul__(self, x: Float[Array, "*b columns c"]) -> Float[Array, "*b rows c"]:
         if x.shape[-2:-1] != self.shape[1:]:
             raise InputError(f"x has shape {x.shape}; reshape it to (..., {self.shape[1]}, c).")
+        if self.values.ndim == 2 < x.ndim and x.shape[-1] < _NARROW:
+            rows = jnp.moveaxis(x, -2, 0)
+            product = self @ rows.reshape(len(rows), -1)
+            return jnp.moveaxis(product.reshape(-1, *rows.shape[1:]), 0, -2)
         # Broadcasting out here leaves the sums that undo it to JAX.
         batch = jnp.broadcast_shapes(self.values.shape[:-2], x.shape[:-2])
         values = self.values.astype(x.dtype)
