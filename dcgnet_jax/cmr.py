@@ -29,7 +29,7 @@ class Cmr(nn.Module):
         adjacency = graphs.levels[settings.level].adjacency
         x = spread(template, features, 2 * settings.width, self.layers.dtype, "input")
         for number in range(1, settings.blocks + 2):
-            x = Block(settings.width, name=f"gc.{number}")(x, adjacency)
+            x = self.layers.block(Block)(settings.width, name=f"gc.{number}")(x, adjacency)
 
         y = x
         for number, width in enumerate((64, 32)):

@@ -83,7 +83,9 @@ class Refiner(nn.Module):
 
         def blocks(x: Nodes, level: int, name: str) -> Nodes:
             for number in range(settings.blocks):
-                x = Block(settings.width, name=f"{name}.{number}")(x, matrices[level])
+                x = self.layers.block(Block)(settings.width, name=f"{name}.{number}")(
+                    x, matrices[level]
+                )
             return x
 
         def linear(x: Nodes, name: str, width: int = settings.width) -> Nodes:

@@ -28,6 +28,7 @@ class Layers:
             one, whose gradient is a hundred times slower on a CPU.
         product_dtype: The type of the operands of a transformer's products. Its activations stay
             in float32.
+        rematerialize: Whether blocks compute their activations again for the gradient.
     """
 
     train: bool = False
@@ -35,6 +36,11 @@ class Layers:
     axis_name: str | None = None
     vmapped: bool = False
     product_dtype: Any = jnp.float32
+    rematerialize: bool = False
+
+    def block(self, module: Any) -> Any:
+        """A module class, whose inner activations are kept only if they are not to be remade."""
+        return nn.remat(module) if self.rematerialize and self.train else module
 
     def conv(self, x: Array, width: int, size: int, name: str, stride: int = 1) -> Array:
         """A convolution without bias."""

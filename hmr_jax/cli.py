@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,14 +29,33 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     try:
         args.overrides = overrides
+        _join_hosts(args)
         args.run(args)
     except (InputError, FloatingPointError, OSError) as error:
+        if _is_distributed(args):  # An orderly exit would wait for hosts that are still at work.
+            print(f"Error: {error}", file=sys.stderr, flush=True)
+            os._exit(1)
         sys.exit(f"Error: {error}")
     except ModuleNotFoundError as error:
         extra = "convert" if args.command == "convert" else "train"
         sys.exit(f'Error: {error}. Install the {extra} extra: pip install ".[{extra}]" in a clone.')
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _is_distributed(args: argparse.Namespace) -> bool:
+    return bool(vars(args).get("distributed") or vars(args).get("coordinator"))
+
+
+def _join_hosts(args: argparse.Namespace) -> None:
+    if _is_distributed(args):
+        from hmr_jax import hosts
+        from smpl_jax import InputError
+
+        try:
+            hosts.join(args.coordinator, args.hosts, args.host)
+        except ValueError as error:
+            raise InputError(f"{error} Give --coordinator, --hosts and --host.") from error
 
 
 def _predict(args: argparse.Namespace) -> None:
@@ -230,6 +250,13 @@ def _add_runs(commands: Any) -> None:
     evaluate.add_argument("--data", type=Path, help="a prepared dataset (default: the protocol's)")
     evaluate.add_argument("--protocol", help="what to score (default: the data's, or the run's)")
     evaluate.add_argument("--report", type=Path, help="also write the report to this file")
+
+    for command in (train, evaluate):
+        add = command.add_argument_group("several hosts, each running this command").add_argument
+        add("--distributed", action="store_true", help="find the others through Slurm or a TPU VM")
+        add("--coordinator", metavar="ADDRESS:PORT", help="or else: where the first host listens")
+        add("--hosts", type=int, metavar="N", help="how many there are")
+        add("--host", type=int, metavar="I", help="this one's number, from 0")
 
     score = commands.add_parser("score", help="score another method's predictions")
     score.set_defaults(run=_score)

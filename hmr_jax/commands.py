@@ -5,7 +5,7 @@ from pathlib import Path
 import jax
 from ml_collections import ConfigDict
 
-from hmr_jax import devices, files, reports, runs, stages, training
+from hmr_jax import devices, files, hosts, reports, runs, stages, training
 from hmr_jax.data import GENERATED, Data
 from hmr_jax.model import Model
 from hmr_jax.protocols import PROTOCOLS
@@ -30,6 +30,7 @@ def train(settings: ConfigDict, workdir: Path) -> None:
     preview = data.preview(data.split(protocol.dataset, protocol.split))
     training.train(config, model, workdir, data.training, preview)
     (workdir / reports.MEAN_FILE).unlink(missing_ok=True)  # A later stage may have another mix.
+    hosts.wait("forgot the mean")
     reports.report(config, model, data, workdir, data.dataset(protocol.dataset), config["protocol"])
 
 
@@ -46,5 +47,5 @@ def evaluate(workdir: Path, folder: Path | None, protocol: str | None, report: P
         protocol = protocol or config["protocol"]
         dataset = data.dataset(choose("protocol", protocol, PROTOCOLS).dataset)
     result = reports.report(config, model, data, workdir, dataset, protocol)
-    if report:
+    if report and hosts.is_first():
         files.write_json(report, result)

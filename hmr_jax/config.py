@@ -17,6 +17,7 @@ _PATHS = ("body", "data.root", "data.generated.backgrounds", "data.generated.pri
 _POSITIVE = (
     "max_steps",
     "batch_size",
+    "accumulate",
     "log_every",
     "checkpoint_every",
     "count",

@@ -1,14 +1,14 @@
 """Finds the datasets that a config names, and streams them."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import jax
 import numpy as np
 
 from hmr_core.example import Example
-from hmr_jax import runtime
+from hmr_jax import hosts, runtime
 from hmr_jax.model import Config, Model, load_uv_mirror
 from hmr_jax.stages import Stage
 from input_pipeline import datasets, poses, stream
@@ -47,29 +47,32 @@ class Data:
         uv_mirror = load_uv_mirror(self._config["body"], self._model.body)
         amounts = Augmentation(**stage.augmentation, uv_mirror=uv_mirror)
         if stage.inputs != "poses":
-            return self._stream(stage, steps, amounts)
+            return self._stream(stage, steps, amounts, jax.process_index(), jax.process_count())
         mix = [(self._poses(name), weight) for name, weight in parse_mix(stage.data).items()]
         body, seed = self._model.body, self._config["seed"]
-        return poses.batches(mix, body, steps, stage.batch_size, amounts, seed)
+        whole = poses.batches(mix, body, steps, stage.batch_size, amounts, seed)
+        rows = hosts.own_rows(stage.batch_size)
+        return (jax.tree.map(lambda x: x[rows[0] : rows[-1] + 1], batch) for batch in whole)
 
     def plain(self, stage: Stage, steps: range) -> Iterator[Example]:
-        """The stage's batches with no augmentation."""
-        return self._stream(stage, steps, Augmentation())
+        """The stage's whole batches, with no augmentation."""
+        return self._stream(stage, steps, Augmentation(), 0, 1)
 
     def preview(self, split: datasets.Split) -> np.ndarray:
         """The images of the split's first batch."""
-        rows = range(min(len(split), self._config["batch_size"]))
-        (batch,) = self.evaluation([split[row] for row in rows])
+        (batch,) = self.evaluation(split, range(min(len(split), self._config["batch_size"])))
         return np.asarray(batch.image)
 
-    def evaluation(self, split: datasets.Split) -> Iterator[Example]:
-        """Every example of the split, once."""
-        return stream.evaluation_batches(split, self._config["batch_size"], self._model.sizes)
+    def evaluation(self, split: datasets.Split, rows: Sequence[int]) -> Iterator[Example]:
+        """Those examples of the split, in order."""
+        return stream.evaluation_batches(split, self._config["batch_size"], self._model.sizes, rows)
 
     def _open_split(self, name: str, split: str) -> datasets.Split:
         return self.dataset(name).split(split, self._model.body)
 
-    def _stream(self, stage: Stage, steps: range, amounts: Augmentation) -> Iterator[Example]:
+    def _stream(
+        self, stage: Stage, steps: range, amounts: Augmentation, host: int, count: int
+    ) -> Iterator[Example]:
         return stream.training_batches(
             [(self.split(name, "train"), weight) for name, weight in parse_mix(stage.data).items()],
             steps,
@@ -77,8 +80,8 @@ class Data:
             sizes=self._model.sizes_at(stage.image_size),
             augmentation=amounts,
             seed=self._config["seed"],
-            host=jax.process_index(),
-            hosts=jax.process_count(),
+            host=host,
+            hosts=count,
         )
 
     def _poses(self, name: str) -> np.ndarray:

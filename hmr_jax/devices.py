@@ -16,18 +16,24 @@ AXIS = "batch"
 Tree = TypeVar("Tree")
 
 
-def check_batch_size(batch_size: int) -> None:
-    """Refuse a global batch that the devices cannot share equally."""
-    if batch_size % (count := jax.device_count()):
+def check_batch_size(batch_size: int, pieces: int = 1) -> None:
+    """Refuse a global batch that the devices cannot share equally, in so many pieces each."""
+    if batch_size % ((count := jax.device_count()) * pieces):
         raise InputError(
-            f"batch_size {batch_size} does not divide between {count} devices. "
-            f"Set --config.batch_size to a multiple of {count}."
+            f"batch_size {batch_size} does not divide between {count} devices"
+            f"{f' and {pieces} pieces' * (pieces > 1)}. "
+            f"Set --config.batch_size to a multiple of {count * pieces}."
         )
 
 
 def parallel(function: Callable[..., Any], donate_first: bool = False) -> Callable[..., Any]:
     """The function, run on every device's slice of its arguments."""
     return jax.pmap(function, axis_name=AXIS, donate_argnums=(0,) if donate_first else ())
+
+
+def side_by_side(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`parallel` on this host's devices alone, for a function that shares nothing between them."""
+    return jax.pmap(function, devices=jax.local_devices())
 
 
 def replicate(tree: Tree) -> Tree:

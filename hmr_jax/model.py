@@ -78,7 +78,8 @@ class Model:
         self.method: Method = choose("method", config["method"], METHODS)(config["model"])
         self.body = load_body(config["body"])
         self.geometry = Geometry(self.body, self.method.graphs(self.body, Path(config["body"])))
-        self._layers = choose("precision", config["precision"], _PRECISIONS)
+        layers = choose("precision", config["precision"], _PRECISIONS)
+        self._layers = dataclasses.replace(layers, rematerialize=config.get("rematerialize", False))
         self.frozen, frozen_hash = pretrained.load_frozen(
             w for w in self.method.pretrained() if w.frozen
         )
@@ -148,4 +149,4 @@ class Model:
 
     @functools.cached_property
     def _predict(self) -> Callable[..., Prediction]:
-        return devices.parallel(self.apply)
+        return devices.side_by_side(self.apply)

@@ -120,6 +120,6 @@ def read_run(workdir: Path) -> tuple[Config, Variables]:
     config = runs.read_config(workdir)
     from hmr_jax.checkpoints import Checkpoints  # It needs the train extra.
 
-    if not (checkpoints := Checkpoints(workdir)).step:
+    if not (newest := Checkpoints(workdir).newest()):
         raise InputError(f"{workdir} has no checkpoint yet. Train it first.")
-    return {**config, "step": checkpoints.step}, checkpoints.variables()
+    return {**config, "step": newest.step}, newest.variables

@@ -23,6 +23,8 @@ def common(method: str, description: str, model: Mapping[str, Any]) -> ConfigDic
     config.borrow = ""
     config.seed = 0
     config.batch_size = 16
+    config.accumulate = 1
+    config.rematerialize = False
     config.precision = "float32"
     config.log_every = 20
     config.checkpoint_every = 1000

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from hmr_core import progress, refining
-from hmr_jax import devices, evaluation, files, model_files, pictures, stages
+from hmr_jax import devices, evaluation, files, hosts, model_files, pictures, stages
 from hmr_jax.data import Data
 from hmr_jax.model import Config, Model, load_regressor
 from hmr_jax.protocols import IN_MILLIMETRES, PROTOCOLS, Protocol
@@ -36,23 +36,23 @@ def report(
     config: Config, model: Model, data: Data, workdir: Path, dataset: Dataset, wanted: str | None
 ) -> dict[str, Any]:
     """Write report.json, errors.npz and predictions.png in the run, and print the table."""
-    (name, protocol), (stored, variables) = (
-        protocol_for(dataset, wanted),
-        model_files.read_run(workdir),
-    )
+    name, protocol = protocol_for(dataset, wanted)
+    stored, variables = model_files.read_run(workdir)
     split, variables = dataset.split(protocol.split, model.body), devices.replicate(variables)
     predict = functools.partial(model.predict, variables, batch_size=config["batch_size"])
     refine, regressor = None, load_regressor(config["body"], model.body)
     if config.get("refine"):
         refine = functools.partial(refining.refine, known=refining.knowledge(model.body))
-    mean, names = _training_mean(config, data, workdir), datasets.names(split)
-    batches = progress.shown(
-        data.evaluation(split), "Evaluating", -(-len(split) // config["batch_size"])
-    )
+    mean, rows = _training_mean(config, data, workdir), hosts.own_rows(len(split))
+    count = -(-len(rows) // config["batch_size"])
+    batches = progress.shown(data.evaluation(split, rows), "Evaluating", count)
     scores = evaluation.evaluate(predict, batches, protocol, mean, model.body, refine, regressor)
+    scores, names = hosts.gather(scores, len(split)), datasets.names(split)
 
     facts = {"protocol": name, **protocol.describe(regressor is not None), "step": stored["step"]}
     result = announce(facts | evaluation.summarize(scores, protocol, names), protocol)
+    if not hosts.is_first():
+        return result
     files.write_json(workdir / "report.json", result)
     files.write_arrays(workdir / "errors.npz", {"names": names, **scores["metrics"]})
     images, picture = data.preview(split), workdir / "predictions.png"
@@ -97,11 +97,13 @@ def announce(result: dict[str, Any], protocol: Protocol) -> dict[str, Any]:
 
 def _training_mean(config: Config, data: Data, workdir: Path) -> evaluation.MeanLabels:
     """Kept in the run, so that later evaluations do not need the training data."""
-    if not (path := workdir / MEAN_FILE).exists():
-        last = stages.plan(config)[-1]
-        batches = data.plain(last, range(max(1, _MEAN_SAMPLES // last.batch_size)))
-        files.write_json(path, evaluation.mean_labels(batches))
-    return json.loads(path.read_text())
+    if (path := workdir / MEAN_FILE).exists():
+        return json.loads(path.read_text())
+    last = stages.plan(config)[-1]
+    mean = evaluation.mean_labels(data.plain(last, range(max(1, _MEAN_SAMPLES // last.batch_size))))
+    if hosts.is_first():
+        files.write_json(path, mean)
+    return mean
 
 
 def _print_table(rows: dict[str, dict[str, float]], metrics: list[str]) -> None:

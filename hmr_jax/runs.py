@@ -16,7 +16,10 @@ from smpl_jax import InputError
 FORMAT_VERSION = 1
 
 # These may change when a run resumes. Files may move: those that still matter have fingerprints.
-_FREE_FIELDS = ("max_steps", "log_every", "checkpoint_every", "protocol", "refine", "description")
+_FREE_FIELDS = (
+    *("max_steps", "log_every", "checkpoint_every", "rematerialize"),
+    *("protocol", "refine", "description"),
+)
 _FREE_PATHS = ("body", "data.root", "model.trunk_weights")
 
 
@@ -34,14 +37,19 @@ def read_config(workdir: Path) -> Config:
     return config
 
 
-def write_config(workdir: Path, config: Config, fingerprints: Config, resuming: bool) -> None:
-    """Record the config. A run that resumes must not change what it is training."""
+def checked_config(workdir: Path, config: Config, fingerprints: Config, resuming: bool) -> Config:
+    """The config as a run records it. A run that resumes must not change what it is training."""
     stamped = {**config, "format_version": FORMAT_VERSION, **fingerprints}
     if resuming and (changes := _changes(read_config(workdir), json.loads(json.dumps(stamped)))):
         raise InputError(
             f"{workdir} was trained with another config: {'; '.join(changes)}. "
             "Restore those fields, or choose another --workdir."
         )
+    return stamped
+
+
+def write_config(workdir: Path, stamped: Config) -> None:
+    """Record what `checked_config` gave."""
     files.write_json(workdir / "config.json", stamped)
 
 

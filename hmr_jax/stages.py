@@ -28,6 +28,7 @@ class Stage:
         clip_norm: The largest norm of the gradient; 0 for no limit.
         inputs: What the network is given: "images"; "labels", made as imperfect as its own
             estimates; or "poses", the same from bodies alone, which are remixed into new ones.
+        accumulate: The pieces in which each device takes its batch. Batch norm sees one at a time.
         batch_size: The config's, unless the stage has its own.
         image_size: The model's, unless the stage has its own. Small crops teach the most in a
             given time, as long as the last stage has the model's size.
@@ -44,6 +45,7 @@ class Stage:
     image_size: int
     trains: tuple[str, ...] = ()
     watches: tuple[str, ...] = ()
+    accumulate: int = 1
     gently: tuple[str, ...] = ()
     schedule: str = "constant"
     drop_at: int = 0
@@ -78,13 +80,13 @@ def plan(config: Config) -> list[Stage]:
     stages, start, last_step = [], 0, config["max_steps"]
     for name in config["stage_order"]:
         fields = {"batch_size": config["batch_size"], "image_size": config["model"]["image_size"]}
-        fields |= choose("stage", name, config["stages"])
+        fields |= {"accumulate": config["accumulate"], **choose("stage", name, config["stages"])}
         fields["augmentation"] = config["augmentation"] | fields.get("augmentation", {})
         stop = last_step if name == config["stage_order"][-1] else start + fields["steps"]
         stages.append(Stage(name, range(start, min(stop, last_step)), **fields))
         stages[-1].learning_rates()  # A mistyped schedule must not wait for its stage to come.
         choose("stage input", stages[-1].inputs, dict.fromkeys(("images", "labels", "poses")))
-        devices.check_batch_size(stages[-1].batch_size)
+        devices.check_batch_size(stages[-1].batch_size, stages[-1].accumulate)
         if not any(stages[-1].losses.values()):
             raise InputError(f"Stage {name} has no loss. Give one of its losses a weight.")
         start = stop

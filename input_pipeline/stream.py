@@ -44,14 +44,17 @@ def training_batches(
     return _batches(steps, read, sizes, augmentation)
 
 
-def evaluation_batches(split: Split, batch_size: int, sizes: tuple[int, int]) -> Iterator[Example]:
-    """Every example once, in order and unaugmented. The last batch may be short."""
+def evaluation_batches(
+    split: Split, batch_size: int, sizes: tuple[int, int], rows: Sequence[int] = ()
+) -> Iterator[Example]:
+    """Those rows or else all, in order and unaugmented. The last batch may be short."""
+    rows = rows or range(len(split))
 
     def read(start: int) -> tuple[list[bytes], list[tuple[int, ...]]]:
-        rows = range(start, min(start + batch_size, len(split)))
-        return [split[row] for row in rows], [(0, 0, 0)] * len(rows)
+        records = [split[row] for row in rows[start : start + batch_size]]
+        return records, [(0, 0, 0)] * len(records)
 
-    return _batches(range(0, len(split), batch_size), read, sizes, Augmentation())
+    return _batches(range(0, len(rows), batch_size), read, sizes, Augmentation())
 
 
 def stored_batches(split: Split, batch_size: int) -> Iterator[tuple[list[str], Example]]:

@@ -79,7 +79,7 @@ def test_the_warm_up_trains_only_the_first_stage_and_then_everything_learns(run)
     import orbax.checkpoint as ocp
 
     warm, last = (
-        ocp.StandardCheckpointer().restore(run / f"checkpoints/{n}/variables") for n in (2, 6)
+        ocp.PyTreeCheckpointer().restore(run / f"checkpoints/{n}")["variables"] for n in (2, 6)
     )
     assert warm["params"]["uvi"]["global_bias"].any()
     assert not warm["params"]["regressor"]["camera"]["bias"].any()

@@ -30,7 +30,7 @@ class HRNet(nn.Module):
         for number in (1, 2):
             x = layers.conv(x, self.stem, 3, f"conv{number}", stride=2)
             x = nn.relu(layers.norm(x, f"bn{number}"))
-        x = Blocks(layers, self.first_level, name="layer1")(x)
+        x = layers.block(Blocks)(layers, self.first_level, name="layer1")(x)
         branches = [nn.relu(layers.conv_norm(x, self.width, 3, "transition1.0"))]
         for new, modules in enumerate(self.modules, 1):
             x = layers.conv_norm(x, self.width << new, 3, f"transition{new}.{new}.0", stride=2)
@@ -39,7 +39,7 @@ class HRNet(nn.Module):
                 last = new == len(self.modules) and module == modules - 1
                 outputs = self.outputs if last else len(branches)
                 name = f"stage{new + 1}.{module}"
-                branches = Exchange(layers, self.blocks, outputs, name=name)(branches)
+                branches = layers.block(Exchange)(layers, self.blocks, outputs, name=name)(branches)
             x = branches[-1]
         return branches
 

@@ -67,6 +67,6 @@ class ResNet(nn.Module):
             x = max_pool(x)
         maps = []
         for number, level in enumerate(self.levels, 1):
-            x = Blocks(self.layers, Level(*level), name=f"layer{number}")(x)
+            x = self.layers.block(Blocks)(self.layers, Level(*level), name=f"layer{number}")(x)
             maps.append(x)
         return maps
