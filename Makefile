@@ -10,7 +10,7 @@ test: .venv/installed
 	$(BIN)/python -m pytest -n 2 --dist loadfile
 
 test-slow: .venv/installed
-	$(BIN)/python -m pytest -m slow
+	$(BIN)/python -m pytest -m slow -n 2 --dist loadfile
 
 test-parity: .venv/peers
 	$(BIN)/python -m pytest -m parity

@@ -173,7 +173,7 @@ def _photos() -> ConfigDict:
     }
     # Users' photos are sharper than LSP's, and more often cut off, crowded or dim.
     stages["everyday"] = stages["main"] | {
-        "steps": 2600,
+        "steps": 2200,
         "learning_rate": 8e-4,
         "data": "motion=2,motion_large=2,generated=1,lsp_refitted=3,lspet_refitted=8",
         "augmentation": {

@@ -141,6 +141,5 @@ def test_pieces_and_rematerialising_save_memory_and_keep_the_gradient(people):
     # The first stage has no batch norm, which would see only a piece at a time.
     for name, fields in (("lift", {"accumulate": 4}), ("main", {"rematerialize": True})):
         (plain, more), (lean, less) = first_step(name), first_step(name, **fields)
-        print(name, more, less)
         assert lean["gradient_norm"] == pytest.approx(plain["gradient_norm"], rel=1e-3)
         assert lean["loss"] == pytest.approx(plain["loss"], rel=1e-5) and less < more

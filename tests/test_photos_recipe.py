@@ -114,6 +114,21 @@ def test_a_run_goes_on_from_another_but_only_with_the_same_network(folder):
     assert "another network" in finish(start(folder, ["-m", "hmr_jax"], "train", *words), True)
 
 
+def test_dcgnet_keeps_what_it_borrows_from_danet(folder):
+    fields = {k: v for k, v in TINY.items() if not k.startswith(("stages", "model.w", "model.l"))}
+    fields |= {"start_from": "run", "model.describer": 32, "model.width": 16}
+    fields |= {"model.refiner.level": 2, "model.refiner.width": 16, "stages.lift.batch_size": 8}
+    fields |= {"stages.completion.steps": 0, "stages.rehearsal.steps": 0}
+    for name in ("lift", "main"):
+        fields |= {f"stages.{name}.steps": 1, f"stages.{name}.data": "motion=1,lsp_refitted=1"}
+    flags = [f"--config.{field}={value}" for field, value in fields.items()]
+    command(folder, "train", f"--config={ROOT}/configs/dcgnet.py:photos", "--workdir=graph", *flags)
+    danet, dcgnet = (model_files.read(folder / name)[1]["params"] for name in ("run", "graph"))
+    chex.assert_trees_all_equal(danet["uvi"]["features"], dcgnet["encoder"]["features"])
+    chex.assert_trees_all_equal(danet["lifter"]["block3"], dcgnet["describer"]["block3"])
+    assert report(folder / "graph").keys() >= {"extractor", "metrics", "refined"}
+
+
 def test_packed_datasets_train_to_the_same_losses_without_tensorflow(folder):
     finish(start(folder, ["-m", "tools.pack_dataset"], "data/lsp_fitted", "data/lsp_fitted.npz"))
     words = [*TRAIN, "--workdir=plain", "--config.max_steps=6"]

@@ -9,7 +9,7 @@
 #   tools/gpu.sh test
 #   tools/gpu.sh benchmark
 #   tools/gpu.sh train RUN [FLAGS]  the shipped weights' recipe; saves after nine minutes, and
-#                                   the same command resumes
+#                                   the same command resumes. METHOD=dcgnet trains that one
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export PYTHONPATH="$PWD:$PWD/build/vendor" XLA_PYTHON_CLIENT_PREALLOCATE=false
@@ -18,7 +18,7 @@ inputs=build/inputs
 pack() {
   rm -rf $inputs build/pieces
   mkdir -p build/pieces
-  for dataset in "$1"/*fitted "$1"/motion; do
+  for dataset in "$1"/*fitted "$1"/motion*; do
     python3 -m tools.pack_dataset "$dataset" "$inputs/$(basename "$dataset").npz"
   done
   cp -r "$2" $inputs/backgrounds
@@ -39,7 +39,7 @@ case "${1:-}" in
     -k "not imagenet and not transformers and not video and not detector" ;;
   benchmark) python3 benchmarks/smpl.py && python3 benchmarks/fitting.py ;;
   train) timeout --preserve-status 540 python3 -m tools.train_in_memory \
-    --config=configs/danet.py:photos --workdir="$2" --config.data.root=$inputs \
+    --config=configs/"${METHOD:-danet}".py:photos --workdir="$2" --config.data.root=$inputs \
     --config.model.trunk_weights=$inputs/trunk.safetensors \
     --config.data.generated.backgrounds=$inputs/backgrounds "${@:3}" ;;
   *) sed -n '2,12s/^# \?//p' "$0"; exit 2 ;;

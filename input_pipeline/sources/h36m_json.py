@@ -15,17 +15,9 @@ from input_pipeline.sources.samples import Download, Group, Sample
 from smpl_jax import joints
 
 _ACTIONS = (
-    *(
-        "Directions",
-        "Discussion",
-        "Eating",
-        "Greeting",
-        "Phoning",
-        "Posing",
-        "Purchases",
-        "Sitting",
-    ),
-    *("SittingDown", "Smoking", "Photo", "Waiting", "Walking", "WalkDog", "WalkTogether"),
+    *("Directions", "Discussion", "Eating", "Greeting", "Phoning", "Posing", "Purchases"),
+    *("Sitting", "SittingDown", "Smoking", "Photo", "Waiting", "Walking", "WalkDog"),
+    "WalkTogether",
 )
 _FIRST_ACTION = 2
 
@@ -33,7 +25,7 @@ _FIRST_ACTION = 2
 def groups(download: Download) -> Iterator[Group]:
     """Every fifth frame. One subject's files are held at a time."""
     for subject in present(download, lambda number: _path(download, number, "data").exists()):
-        cameras, in_world = (_load(download, subject, kind) for kind in ("camera", "joint_3d"))
+        cameras, in_world = _cameras(download, subject), _load(download, subject, "joint_3d")
         kinds = [
             x for x in ("SMPL_NeuralAnnot", "smpl_param") if _path(download, subject, x).exists()
         ]
@@ -60,21 +52,30 @@ def _sample(
     download: Download, image: Any, box: Any, camera: Any, in_world: Any, fits: Any
 ) -> Sample:
     action, take, frame = (str(image[f"{key}_idx"]) for key in ("action", "subaction", "frame"))
-    turn = np.reshape(camera["R"], (3, 3))
-    points = (np.array(in_world[action][take][frame]) @ turn.T + np.ravel(camera["t"])) / 1000
+    turn, shift, focal, centre = camera
+    points = (np.array(in_world[action][take][frame], float) @ turn.T + shift) / 1000
     points = samples.keypoints(points, joints.H36M)
     sample = Sample(
         name=f"{_ACTIONS[int(action) - _FIRST_ACTION]}/{image['file_name']}",
         picture=(download.images or download.path / "images") / image["file_name"],
         crop=samples.around_box(box, margin=1),  # These boxes have a margin already.
-        keypoints_2d=points[:, :2] / points[:, 2:] * np.ravel(camera["f"]) + np.ravel(camera["c"]),
+        keypoints_2d=points[:, :2] / points[:, 2:] * focal + centre,
         keypoints_3d=points,
     )
     if not (fit := fits.get(action, {}).get(take, {}).get(frame)):
         return sample
     pose = np.array(fit["pose"], float).reshape(24, 3)
     pose[0] = (Rotation.from_matrix(turn) * Rotation.from_rotvec(pose[0])).as_rotvec()
-    return sample._replace(pose=pose, betas=np.reshape(fit["shape"], 10))
+    return sample._replace(pose=pose, betas=np.array(fit["shape"], float).reshape(10))
+
+
+def _cameras(download: Download, subject: int) -> dict[str, list[np.ndarray]]:
+    shapes = {"R": (3, 3), "t": (3,), "f": (2,), "c": (2,)}
+    with samples.reading(_path(download, subject, "camera"), "each camera's finite R, t, f and c"):
+        return {
+            number: [np.asarray_chkfinite(own[k], float).reshape(x) for k, x in shapes.items()]
+            for number, own in _load(download, subject, "camera").items()
+        }
 
 
 def _path(download: Download, subject: int, kind: str) -> Path:

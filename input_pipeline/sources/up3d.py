@@ -21,7 +21,8 @@ def groups(download: Download) -> Iterator[Group]:
     folder = next((x for x in [download.path / "up-3d"] if x.is_dir()), download.path)
     for split, file in _LISTS.items():
         with samples.reading(folder / file, "a list of lines like /01129_image.png"):
-            lines = (folder / file).read_text("utf-8-sig").split()
+            if not (lines := (folder / file).read_text("utf-8-sig").split()):
+                raise ValueError("it is empty")
         prefixes = (line.strip("/").removesuffix("_image.png") for line in lines)
         yield from samples.in_groups(split, (_sample(download, folder, x) for x in prefixes))
 
