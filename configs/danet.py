@@ -155,7 +155,7 @@ def _photos() -> ConfigDict:
     mesh = _TARGET_LOSSES | {"camera": 0.0, "positions": 1.0}
 
     def stage(steps: int, rate: float, data: str, trains: str, **fields: Any) -> dict[str, Any]:
-        own = {"data": data, "trains": (*trains.split(),)}
+        own: dict[str, Any] = {"data": data, "trains": (*trains.split(),)}
         return presets.short_stage(config, steps, rate, **own | fields)
 
     fitted = "generated=6,lsp_fitted=2,lspet_fitted=8"

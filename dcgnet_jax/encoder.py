@@ -25,14 +25,13 @@ def encode(
     layers: Layers, settings: EncoderSettings, inputs: UInt8[Array, "b h w 3"] | Landmarks
 ) -> Encoding:
     """Adds the module `encoder`, which landmarks in place of images skip, and any `describer`."""
-    if not settings.describer:
-        return Encoding(PooledTrunk(layers, settings.trunk, name="encoder")(inputs))
     if isinstance(inputs, Landmarks):
         seen, heatmaps = inputs, None
-    else:
+    elif settings.describer:
         seen, heatmaps = LandmarkFinder(layers, settings.trunk, name="encoder")(inputs)
-    seen_fixed = jax.lax.stop_gradient(seen)
-    features = Describer(layers, settings.describer, name="describer")(seen_fixed)
+    else:
+        return Encoding(PooledTrunk(layers, settings.trunk, name="encoder")(inputs))
+    features = Describer(layers, settings.describer, name="describer")(jax.lax.stop_gradient(seen))
     return Encoding(features, seen, heatmaps)
 
 

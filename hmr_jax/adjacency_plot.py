@@ -1,6 +1,7 @@
 """`adjacency`: DC-GNet's learnt matrices, as in Figure 6 of its paper."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -24,7 +25,7 @@ def draw(source: str, out: Path, body: str, trunk: str) -> None:
     for column, (fixed, learnt) in enumerate(np.asarray(pair) for pair in matrices):
         # The mesh's own edges are far larger, so the colours span only the other entries.
         reach = max(np.quantile(np.abs(learnt[fixed == 0]), 0.995), 1e-9)
-        style = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}
+        style: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}
         title = f"{len(learnt)} nodes: {np.mean(learnt < 0):.0%} of the entries are negative"
         flat = figure.add_subplot(grid[0, column], title=title, xlabel="From", ylabel="To")
         figure.colorbar(flat.imshow(learnt, **style), shrink=0.8)

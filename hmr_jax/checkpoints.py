@@ -69,7 +69,7 @@ class Checkpoints:
             raise self.diverged("The weights are", step)
         if not hosts.is_first():
             return
-        content = {"variables": arrays[0], "optimizer": arrays[1]}
+        content: dict[str, Any] = {"variables": arrays[0], "optimizer": arrays[1]}
         content |= {"checksum": _checksum(content), "format_version": FORMAT_VERSION}
         scratch = self._folder / "incomplete"
         shutil.rmtree(scratch, ignore_errors=True)
