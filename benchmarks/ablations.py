@@ -6,10 +6,9 @@ What comes before the part in question is trained once and then frozen. It resum
 """
 
 import argparse
-import contextlib
+import subprocess
+import sys
 from pathlib import Path
-
-from hmr_jax import cli
 
 _CONFIGS = Path(__file__).parent.parent / "configs"
 _REFINING = {"stages.lift.steps": 0, "stages.extractor.steps": 0, "stages.main.steps": 200}
@@ -28,6 +27,11 @@ _TABLES = [
 ]
 
 
+def command(*words: str) -> None:
+    """Run `hmr-jax`."""
+    subprocess.run([sys.executable, "-m", "hmr_jax", *words], check=True)
+
+
 def main() -> None:
     """Train every run that has no report yet, and print the tables."""
     parser = argparse.ArgumentParser(description=__doc__)
@@ -39,16 +43,14 @@ def main() -> None:
         run = args.runs / (spec.replace(".py", "").replace(":", "_") + ending)
         flags = [f"--config.{field}={value}" for field, value in fields.items()]
         if not (run / "report.json").exists():
-            run.mkdir(parents=True, exist_ok=True)
-            with (run / "output.txt").open("w") as log, contextlib.redirect_stdout(log):
-                cli.main(["train", f"--config={_CONFIGS / spec}", f"--workdir={run}", *flags])
+            command("train", f"--config={_CONFIGS / spec}", f"--workdir={run}", *flags)
         return str(run)
 
     for shared, its_fields, rows, fields in _TABLES:
         fields = fields | {"start_from": train(shared, "_shared", its_fields)}
         seeds = range(args.seeds)
         runs = [train(x, f"_seed{n}", fields | {"seed": n}) for x in rows for n in seeds]
-        cli.main(["compare", *runs])
+        command("compare", *runs)
 
 
 if __name__ == "__main__":

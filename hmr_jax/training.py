@@ -79,6 +79,8 @@ class _Loop:
 
     def finish_stage(self, stage: stages.Stage, last: Checkpoint, batches: Batches) -> Checkpoint:
         """Take the stage's steps from that checkpoint on."""
+        # A program holds thousands of memory maps, and a few stages' would pass Linux's limit.
+        jax.clear_caches()
         steps = range(last.step, stage.span.stop)
         state = begin_stage(stage, last.variables, self.config["seed"])
         if steps.start > stage.span.start:

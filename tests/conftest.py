@@ -17,6 +17,14 @@ def pytest_configure():
     runtime.configure()
 
 
+@pytest.fixture(autouse=True, scope="module")
+def forget_programs():
+    """All the tests' programs together would pass Linux's limit on memory maps."""
+    import jax
+
+    jax.clear_caches()
+
+
 @pytest.fixture(scope="session")
 def body():
     import smpl_jax

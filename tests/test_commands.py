@@ -121,6 +121,7 @@ def test_eval_scores_photos_from_any_folder(folder, run, tmp_path):
     assert list(result["metrics"]) == ["pck_2d"]
 
 
+@pytest.mark.slow
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(folder, run):
     output = train(
         folder,
@@ -133,6 +134,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(folder
     assert [entry["step"] for entry in logged(folder / "diverged")] == [1]
 
 
+@pytest.mark.slow
 def test_sigterm_saves_first_and_a_second_trainer_is_refused(folder, run):
     shutil.copytree(run, workdir := folder / "stopped")
     process = start_training(folder, "stopped", max_steps=10**6, checkpoint_every=10**6)
