@@ -1,6 +1,7 @@
 """Model files: a network's variables in safetensors, with a JSON header that describes them."""
 
 import json
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from smpl_jax.errors import choose
 FORMAT_VERSION = 1
 SHIPPED = {path.stem: path for path in (Path(__file__).parent / "models").glob("*.safetensors")}
 
+_LOG = logging.getLogger(__name__)
 _KEY = "hmr_jax"
 # All that predicting needs. The rest of a config would give away the trainer's folders.
 _REQUIRED = ("method", "model", "body", "body_fingerprint")
@@ -73,7 +75,10 @@ def starting_variables(config: Config, model: Model) -> Variables:
         check_shapes(variables, model.shapes(), source)
         return variables
     own = model.initialize(config["seed"])
-    for ours, _, theirs in (entry.partition("=") for entry in config["borrow"].split(",")):
+    pairs = [entry.partition("=")[::2] for entry in config["borrow"].split(",")]
+    fresh = ", ".join(sorted(own["params"].keys() - dict(pairs).keys())) or "nothing"
+    _LOG.info("Borrowing %s from %s; %s starts afresh", config["borrow"], source, fresh)
+    for ours, theirs in pairs:
         choose("module to borrow", ours, own["params"])
         for kind in (kind for kind, modules in own.items() if ours in modules):
             wanted = traverse_util.flatten_dict({ours: own[kind][ours]})

@@ -296,7 +296,8 @@ def test_the_doctor_lists_what_is_found_and_missing(library, capsys, monkeypatch
     assert "missing: see DensePose" in capsys.readouterr().out
     command("doctor", "--body", library.model)
     lines = [line for line in capsys.readouterr().out.splitlines() if "Beside it" in line]
-    assert len(lines) == 6 and all("found" in line for line in lines)
+    assert len(lines) == 7
+    assert all(("found" in line) != ("mesh graphs" in line) for line in lines)
 
 
 @pytest.mark.slow
