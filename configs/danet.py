@@ -143,6 +143,7 @@ def _photos() -> ConfigDict:
         global_levels=((32, 1, 2), (48, 1, 2), (64, 1, 2)),
         joint_hint=0,
         lifter=512,
+        outside_bias=2.0,
     )
     config.data.generated.update(count=20_000, size=236)
     config.augmentation.update(

@@ -85,7 +85,9 @@ def _photos() -> ConfigDict:
     config.update(protocol=danet.protocol, refine=True, checkpoint_every=400)
     config.update(start_from="danet", borrow="encoder=uvi,describer=lifter")
     config.model.update({k: danet.model[k] for k in ("image_size", "trunk", "trunk_weights")})
-    config.model.update(describer=danet.model.lifter, width=384)
+    config.model.update(
+        describer=danet.model.lifter, width=384, outside_bias=danet.model.outside_bias
+    )
     config.data.generated.update(danet.data.generated)
     config.augmentation.update(danet.augmentation, truncation=0.3)
 

@@ -35,6 +35,8 @@ class Settings:
             the point losses cannot be met by squashing limbs.
         lifter: Not in the paper. The width of a perceptron that makes a first guess for the
             streams to correct, from the heatmaps' joints and their depths; 0 for none.
+        outside_bias: Added in prediction to the log-odds that a landmark is outside the crop, for
+            users' photos that are more often cut off than the training set's.
         representation: Table 3. What the global stream is given: "uvi", "segmentation" or the
             trunk's "features".
         fixed_scale: Table 4. Half the side of every window; 0 to follow the bones.
@@ -60,6 +62,7 @@ class Settings:
     joint_hint: int = 0
     project_rotations: bool = False
     lifter: int = 0
+    outside_bias: float = 0.0
     representation: str = "uvi"
     fixed_scale: float = 0.0
     fixed_rotation: bool = False

@@ -90,7 +90,9 @@ class UviEstimator(nn.Module):
         joint_features = Blocks(self.layers, level, name="heatmap_blocks")(features)
         if self.settings.lifter:
             heatmaps = self._head("heatmap", joint_features, len(LANDMARKS))
-            landmarks = locate(heatmaps, self._head("depth", joint_features, len(LANDMARKS)))
+            depths = self._head("depth", joint_features, len(LANDMARKS))
+            outside = 0 if self.layers.train else self.settings.outside_bias
+            landmarks = locate(heatmaps, depths, outside)
             joints = landmarks.positions[:, : tables.NUM_JOINTS]
         else:
             heatmaps, landmarks = self._head("heatmap", joint_features, tables.NUM_JOINTS), None

@@ -28,7 +28,7 @@ def encode(
     if isinstance(inputs, Landmarks):
         seen, heatmaps = inputs, None
     elif settings.describer:
-        seen, heatmaps = LandmarkFinder(layers, settings.trunk, name="encoder")(inputs)
+        seen, heatmaps = LandmarkFinder(layers, settings, name="encoder")(inputs)
     else:
         return Encoding(PooledTrunk(layers, settings.trunk, name="encoder")(inputs))
     features = Describer(layers, settings.describer, name="describer")(jax.lax.stop_gradient(seen))
@@ -51,15 +51,16 @@ class LandmarkFinder(nn.Module):
     """Heatmaps and depths. Its names are those of DaNet's `uvi`, so it can start from that."""
 
     layers: Layers
-    trunk: str
+    settings: EncoderSettings
 
     @nn.compact
     def __call__(self, images: UInt8[Array, "b h w 3"]) -> tuple[Landmarks, Array]:
-        features = trunks.DenseFeatures(self.layers, self.trunk, name="features")(images)
+        features = trunks.DenseFeatures(self.layers, self.settings.trunk, name="features")(images)
         heatmaps, depths = (
             map_head(self, x, features, len(LANDMARKS)) for x in ("heatmap", "depth")
         )
-        return landmarks.locate(heatmaps, depths), heatmaps
+        outside = 0 if self.layers.train else self.settings.outside_bias
+        return landmarks.locate(heatmaps, depths, outside), heatmaps
 
 
 class Describer(nn.Module):

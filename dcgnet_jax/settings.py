@@ -18,12 +18,15 @@ class EncoderSettings:
         trunk_weights: A Hugging Face model or .safetensors file to start from; empty for none.
         describer: Not in the papers. With a width, the vector is not the mean of the trunk's last
             map but a perceptron's description of landmarks, which heatmaps find.
+        outside_bias: Added in prediction to the log-odds that a landmark is outside the crop, for
+            users' photos that are more often cut off than the training set's.
     """
 
     image_size: int = 224
     trunk: str = "resnet50"
     trunk_weights: str = ""
     describer: int = 0
+    outside_bias: float = 0.0
 
     def __post_init__(self) -> None:
         trunks.map_size(self.trunk, self.image_size)

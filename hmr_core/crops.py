@@ -47,6 +47,12 @@ def warp(
     return cv2.warpAffine(image, affine, (size, size), flags=method)
 
 
+def soften(crop: np.ndarray, detail: float) -> np.ndarray:
+    """The crop as if it had been enlarged from that share of its side."""
+    side = max(1, round(len(crop) * detail))
+    return cv2.resize(cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA), crop.shape[:2])
+
+
 def clip_boxes(boxes: Float[np.ndarray, "n 4"], size: Sequence[int]) -> Float[np.ndarray, "n 4"]:
     """What of each box lies in a picture of that width and height."""
     low, high = (np.clip(corner, 0, size) for corner in (boxes[:, :2], boxes[:, :2] + boxes[:, 2:]))

@@ -39,19 +39,26 @@ def labelled(
     return target, (marked & _ANNOTATED) | batch.has_body[:, None]
 
 
-def log_beliefs(heatmaps: Float[Array, "b size size k"]) -> Float[Array, "b k size*size+1"]:
+def log_beliefs(
+    heatmaps: Float[Array, "b size size k"], outside: float = 0.0
+) -> Float[Array, "b k size*size+1"]:
     """The log-probability of each cell and, last, that the point is outside the crop."""
     logits = HEATMAP_SHARPNESS * _rows(heatmaps)
-    return jax.nn.log_softmax(jnp.pad(logits, ((0, 0), (0, 0), (0, 1))))
+    return jax.nn.log_softmax(jnp.pad(logits, ((0, 0), (0, 0), (0, 1)), constant_values=outside))
 
 
 def locate(
-    heatmaps: Float[Array, "b size size k"], depths: Float[Array, "b size size k"] | None = None
+    heatmaps: Float[Array, "b size size k"],
+    depths: Float[Array, "b size size k"] | None = None,
+    outside: float = 0.0,
 ) -> Landmarks:
-    """The mean round each map's peak. The whole map's would fall between two candidates."""
+    """The mean round each map's peak. The whole map's would fall between two candidates.
+
+    `outside` is added to the log-odds that a point is outside the crop.
+    """
     size = heatmaps.shape[1]
     cells = cell_centres(size).reshape(-1, 2)
-    beliefs = jax.lax.stop_gradient(log_beliefs(heatmaps)[..., :-1])
+    beliefs = jax.lax.stop_gradient(log_beliefs(heatmaps, outside)[..., :-1])
     peak = jnp.asarray(cells)[beliefs.argmax(axis=-1)]
     squares = sum((cells[:, axis] - peak[..., axis, None]) ** 2 for axis in range(2))
     near = beliefs - jnp.square(squares * np.float32(size / 2 / _PEAK_RADIUS) ** 2)

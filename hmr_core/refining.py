@@ -17,6 +17,14 @@ _OPTIONS = fitting.Options(steps=5, prior=0.1, shape_prior=0.5, stay=4.0, outlie
 # The errors to expect, in metres. Landmarks are surest where people label them.
 _LANDMARK_ERROR, _DEPTH_ERROR, _SURFACE_ERROR = 0.015, 0.03, 0.3
 _FREE_VERTEX_ERROR = 0.03
+_FAINT = 0.16  # A leg that is found less surely starts to count as unseen.
+_UP = np.array([0, 1, 0], np.float32)
+_LEGS = np.array(
+    [
+        [LANDMARKS.index(f"{side}_{x}") for x in ("hip", "knee", "ankle")]
+        for side in ("left", "right")
+    ]
+)
 _SURFACE_POINTS, _CHART_CELLS = 48, 16
 
 
@@ -82,16 +90,26 @@ def refine(prediction: Prediction, known: Knowledge, lens: Lens | None = None) -
     if lens:
         targets = [t.through(lens.straighten(t.positions), lens.inverse_focal) for t in targets]
     # The picture says little of depth, so that stays near what the network made of it.
+    pose = _with_unseen_legs_down(prediction.pose, seen.confidences)
     guessed = landmarks_of(
-        rooted_mesh(body, rotations.axis_angle_to_matrix(prediction.pose), prediction.betas)
+        rooted_mesh(body, rotations.axis_angle_to_matrix(pose), prediction.betas)
     )
     targets.append(
         on_landmarks(guessed[:, : len(names)], _DEPTH_ERROR * np.array([np.inf, np.inf, 1]))
     )
 
     zeros = jnp.zeros_like(prediction.camera)
-    start = fitting.Fit(prediction.pose, prediction.betas, prediction.camera, zeros, zeros[:, 0])
+    start = fitting.Fit(pose, prediction.betas, prediction.camera, zeros, zeros[:, 0])
     return _fitted(prediction, fitting.fit(body, known.pose_prior, targets, start, _OPTIONS), body)
+
+
+def _with_unseen_legs_down(pose: Float[Array, "b 24 3"], confidences: Array) -> Array:
+    """The network gives them an athlete's bend, but people cut off in photos mostly stand."""
+    down = rotations.axis_angle_to_matrix(pose[:, 0])[:, 1]  # The camera's, in the pelvis's axes.
+    hanging = jnp.zeros_like(pose[:, _LEGS]).at[:, :, 0].set(jnp.cross(down, _UP)[:, None])
+    surest = confidences[:, _LEGS[:, 1:]].max(axis=-1)
+    unseen = jnp.clip(2 - 2 * surest / _FAINT, 0, 1)[..., None, None]
+    return pose.at[:, _LEGS].add(unseen * (hanging - pose[:, _LEGS]))
 
 
 def _fitted(prediction: Prediction, fit: fitting.Fit, body: Body) -> Prediction:

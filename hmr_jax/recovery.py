@@ -23,6 +23,8 @@ from smpl_jax import InputError, fitting, rotations
 from smpl_jax.precision import matmul
 
 _FAR_AWAY = 1e-4  # A crop's half side over the focal length, at which perspective is weak.
+# Training makes cut-off people by enlarging small photos, so networks know them best when soft.
+_CUT_OFF_DETAIL = 0.55
 _OF_THE_CROP = ("vertices", "keypoints", "camera", "pose", "betas", "uvi")
 
 
@@ -78,6 +80,8 @@ class Recovery:
         box, focal = scene.boxes[row], scene.focal_length
         square = crops.square_box(np.array([box[:2], box[:2] + box[2:]]), scene.margin)
         image = crops.warp(scene.image, crops.pixels_to_crop(square), self.model.sizes[0])
+        if self._refines and scene.is_cut_off(row):
+            image = crops.soften(image, _CUT_OFF_DETAIL)
         centre = square[:2] + (square[2:] - scene.image.shape[1::-1]) / 2
         known = {"box": box, "crop": square, "focal_length": focal, "track": scene.tracks[row]}
         known |= {"frame": scene.frame, "time": scene.time}

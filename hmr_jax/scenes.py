@@ -48,6 +48,11 @@ class Scene:
         checked = _checked(boxes(rgb) if callable(boxes) else boxes, size)
         return cls(rgb, checked, crops.MARGIN, focal_length, np.arange(len(checked)))
 
+    def is_cut_off(self, row: int) -> bool:
+        """Whether that box reaches the lower edge. One round the whole picture says nothing."""
+        (_, top, *sides), size = self.boxes[row], np.array(self.image.shape[1::-1])
+        return bool(top + sides[1] > 0.985 * size[1] and (sides < size).any())
+
 
 def _checked(boxes: ArrayLike, size: tuple[int, ...]) -> np.ndarray:
     """The boxes, cut to the picture."""

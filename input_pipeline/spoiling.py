@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from hmr_core import crops
+
 
 def occlude(image: np.ndarray, rng: np.random.Generator) -> None:
     """Hide a rectangle."""
@@ -34,9 +36,7 @@ def add_bystander(image: np.ndarray, uvi: np.ndarray, rng: np.random.Generator) 
 
 def soften(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The picture as if it had been enlarged from a smaller one."""
-    side = max(1, round(len(image) * rng.uniform(0.3, 0.8)))
-    small = cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA)
-    return cv2.resize(small, image.shape[:2])
+    return crops.soften(image, rng.uniform(0.3, 0.8))
 
 
 def sharpen(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
