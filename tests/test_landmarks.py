@@ -6,7 +6,7 @@ from hmr_core import crops, landmarks, mirroring, refining
 from hmr_core.example import stack, unpack_uvi
 from hmr_core.lens import Lens
 from hmr_core.losses import true_mesh
-from hmr_core.prediction import Landmarks, Prediction, landmarks_of
+from hmr_core.prediction import LANDMARKS, Landmarks, Prediction, landmarks_of
 from hmr_jax import metrics
 from input_pipeline import poses
 from input_pipeline.augmentation import Augmentation
@@ -54,6 +54,19 @@ def test_refinement_brings_a_wrong_mesh_onto_true_landmarks_and_maps(people, bod
     seen = cameras.weak_perspective(after.keypoints, after.camera)
     expected = cameras.weak_perspective(truth.keypoints, batch.camera)
     assert metrics.distances(seen, expected).mean() < 0.015
+
+    is_leg = [name.endswith(("knee", "ankle", "foot")) for name in LANDMARKS]
+    cut_off = before.landmarks._replace(
+        confidences=before.landmarks.confidences * ~np.array(is_leg)
+    )
+    folded = before._replace(
+        pose=wrong.pose + np.eye(24, dtype="f")[4, :, None] * np.eye(3, dtype="f")[0]
+    )
+    standing = refining.refine(
+        folded._replace(landmarks=cut_off, uvi=0 * before.uvi), refining.knowledge(body)
+    )
+    shin = standing.keypoints[:, 5] - standing.keypoints[:, 4]
+    assert np.median(shin[:, 1] / np.linalg.norm(shin, axis=-1)) > 0.9
 
 
 def test_a_body_placed_through_a_lens_projects_where_the_aimed_camera_saw_it():

@@ -58,29 +58,52 @@ def predict(*words):
     cli.main(["predict", *map(str, words)])
 
 
-def test_the_shipped_weights_are_small_and_say_nothing_of_their_trainers_machine():
-    path = model_files.SHIPPED["danet"]
+@pytest.mark.parametrize("name", ["danet", "dcgnet"])
+def test_the_shipped_weights_are_small_and_say_nothing_of_their_trainers_machine(name):
+    path = model_files.SHIPPED[name]
     assert path.stat().st_size < 12e6
     assert '"/' not in json.dumps(model_files.read(path)[0])
 
 
 def test_the_shipped_weights_keep_their_accuracy(danet, unseen, body):
+    pa_mpjpe, pck = accuracy(danet, unseen, body)
+    print(pa_mpjpe, pck)
+    assert pa_mpjpe < 83 and pck > 0.895
+
+
+@pytest.mark.slow
+def test_the_shipped_dcgnet_keeps_its_accuracy(trunk, unseen, body):
+    pa_mpjpe, pck = accuracy(hmr_jax.load("dcgnet", trunk=trunk, refine=False), unseen, body)
+    print(pa_mpjpe, pck)
+    assert pa_mpjpe < 95 and pck > 0.85
+
+
+def test_a_portrait_gets_legs_below_the_photo(danet):
+    import matplotlib.cbook
+
+    photo = matplotlib.cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
+    people = danet.predict(photo, [(0, 15, 512, 585)])
+    at = dict(zip(KEYPOINT_NAMES, people.keypoints_2d[0], strict=True))
+    assert min(at["left_knee"][1], at["right_knee"][1]) > 600
+    assert np.linalg.norm(at["nose"] - (265, 220)) < 40
+
+
+def accuracy(predictor, unseen, body):
     crops = [
-        reframe(person, View(zoom=CONTEXT), danet.recovery.model.sizes[0], 1) for person in unseen
+        reframe(person, View(zoom=CONTEXT), predictor.recovery.model.sizes[0], 1)
+        for person in unseen
     ]
     batches = [stack(crops[start : start + 4]) for start in range(0, len(crops), 4)]
     poses = []
 
     def predict_crops(images):
-        poses.append((prediction := danet.recovery.predict_crops(images)).pose)
+        poses.append((prediction := predictor.recovery.predict_crops(images)).pose)
         return prediction
 
     mean = evaluation.mean_labels(batches)
     scores = evaluation.evaluate(predict_crops, batches, PROTOCOLS["generated"], mean, body)
-    # They score 81.0 mm and 0.910.
-    assert scores["metrics"]["pa_mpjpe"].mean() < 83
-    assert scores["metrics"]["pck_2d"].mean() > 0.895
     assert limits.flexion(body, np.concatenate(poses)).min() > np.radians(-15)
+    return scores["metrics"]["pa_mpjpe"].mean(), scores["metrics"]["pck_2d"].mean()
 
 
 @pytest.mark.parametrize("focal_length", [None, 600.0, 5000.0])
