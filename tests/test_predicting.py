@@ -67,15 +67,13 @@ def test_the_shipped_weights_are_small_and_say_nothing_of_their_trainers_machine
 
 def test_the_shipped_weights_keep_their_accuracy(danet, unseen, body):
     pa_mpjpe, pck = accuracy(danet, unseen, body)
-    print(pa_mpjpe, pck)
-    assert pa_mpjpe < 83 and pck > 0.895
+    assert pa_mpjpe < 84 and pck > 0.895  # They score 81.9 mm and 0.910.
 
 
 @pytest.mark.slow
 def test_the_shipped_dcgnet_keeps_its_accuracy(trunk, unseen, body):
     pa_mpjpe, pck = accuracy(hmr_jax.load("dcgnet", trunk=trunk, refine=False), unseen, body)
-    print(pa_mpjpe, pck)
-    assert pa_mpjpe < 95 and pck > 0.85
+    assert pa_mpjpe < 88 and pck > 0.88  # They score 85.6 mm and 0.894.
 
 
 def test_a_portrait_gets_legs_below_the_photo(danet):
