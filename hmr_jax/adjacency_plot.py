@@ -34,4 +34,4 @@ def draw(source: str, out: Path, body: str, trunk: str) -> None:
             *np.indices(learnt.shape)[::-1], learnt, rcount=110, ccount=110, **style
         )
     with files.replacing(out) as scratch:
-        figure.savefig(scratch, format=out.suffix[1:])
+        figure.savefig(scratch, format=out.suffix[1:], bbox_inches="tight")
