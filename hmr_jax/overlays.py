@@ -1,8 +1,8 @@
 """Draws people over their picture, and from the side."""
 
 import functools
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import itertools
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import cv2
@@ -26,28 +26,30 @@ COLORS = np.array(
 )
 """Identities take them in turn."""
 
+Meshes = Sequence[np.ndarray]
+"""The vertices of each row, where the caller has them already."""
+
 _LONGEST_SIDE = 1600
 # Every mesh is drawn at one size and then scaled, so that no picture's size needs a compilation.
 _PHOTO_TILE, _VIDEO_TILE = 640, 256
 
 
-def overlay(image: np.ndarray, people: People, with_uvi: bool = False) -> np.ndarray:
+def overlay(
+    image: np.ndarray, people: People, with_uvi: bool = False, vertices: Meshes | None = None
+) -> np.ndarray:
     """RGB bytes: the picture with its meshes, the same turned a quarter, and perhaps UVI maps."""
     zoom = min(1, _LONGEST_SIDE / max(image.shape[:2]))
     size = np.maximum(np.round(zoom * np.array(image.shape[1::-1])), 1).astype(int)
     front = cv2.resize(image, size.tolist(), interpolation=cv2.INTER_AREA)
-    side, maps = np.full_like(front, 255), front // 3
+    panels = [front, np.full_like(front, 255), *([front // 3] if with_uvi else [])]
     tile = _VIDEO_TILE if people.frame_rate else _PHOTO_TILE
-    with ThreadPoolExecutor(2) as pool:  # The rasteriser keeps only one core busy.
-        for row in np.argsort(-people.translation[:, 2]):
-            vertices, color = people.vertices[row], COLORS[people.track[row] % len(COLORS)]
-            draw = functools.partial(
-                _draw, people.faces, zoom * people.focal_length[row], color, tile
-            )
-            list(pool.map(draw, (front, side), (vertices, _turned(vertices))))
-            if people.uvi is not None:
-                _paste_uvi(maps, people.uvi[row], zoom * people.crop[row])
-    return np.hstack([front, side, maps] if with_uvi else [front, side])
+    for row in np.argsort(-people.translation[:, 2]):
+        mesh = (people.vertices if vertices is None else vertices)[row]
+        color, focal = COLORS[people.track[row] % len(COLORS)], zoom * people.focal_length[row]
+        _draw(people.body.faces, focal, color, tile, panels[:2], [mesh, _turned(mesh)])
+        if with_uvi and people.uvi is not None:
+            _paste_uvi(panels[2], people.uvi[row], zoom * people.crop[row])
+    return cv2.hconcat(panels)
 
 
 def write_video(path: Path, source: Path, people: People) -> None:
@@ -55,9 +57,12 @@ def write_video(path: Path, source: Path, people: People) -> None:
     from hmr_jax.video import writing  # Photos need none of their imports.
     from input_pipeline.videos import Frame, Video
 
+    meshes = people.each_mesh()
+
     def drawn(frame: Frame) -> Frame:
-        rows = slice(*np.searchsorted(people.frame, [frame.number, frame.number + 1]))
-        return frame._replace(rgb=overlay(frame.rgb, people[rows], people.uvi is not None))
+        own = people[slice(*np.searchsorted(people.frame, [frame.number, frame.number + 1]))]
+        vertices = list(itertools.islice(meshes, len(own)))
+        return frame._replace(rgb=overlay(frame.rgb, own, people.uvi is not None, vertices))
 
     writing.write(path, map(drawn, Video(source)), people.frame_rate)
 
@@ -80,35 +85,43 @@ def _paste_uvi(canvas: np.ndarray, uvi: np.ndarray, crop: np.ndarray) -> None:
 
 
 def _draw(
-    faces: np.ndarray,
+    faces: jax.Array,
     focal: float,
     color: np.ndarray,
     tile: int,
-    canvas: np.ndarray,
-    vertices: np.ndarray,
+    canvases: list[np.ndarray],
+    meshes: list[np.ndarray],
 ) -> None:
-    size = np.array(canvas.shape[1::-1])
-    pixels = focal * vertices[:, :2] / np.maximum(vertices[:, 2:], 1e-3) + size / 2
-    low = np.clip(np.floor(pixels.min(axis=0)), 0, size).astype(int)
-    width, height = np.clip(np.ceil(pixels.max(axis=0)), 0, size).astype(int) - low
-    if not (width and height):
-        return
-    side = max(width, height)
-    zoom = tile / side
-    drawn = _renderer(tile)(vertices, faces, np.float32(zoom * focal), zoom * (size / 2 - low))
-    method = cv2.INTER_AREA if zoom > 1 else cv2.INTER_LINEAR
-    layer = cv2.resize(np.asarray(drawn), (side, side), interpolation=method)[:height, :width]
-    under = canvas[low[1] : low[1] + height, low[0] : low[0] + width]
-    under[:] = (255 * color * layer[..., :1] + (1 - layer[..., 1:]) * under + 0.5).clip(0, 255)
+    """Each mesh on its canvas, in one call, since one mesh keeps only one core busy."""
+    size, planes = np.array(canvases[0].shape[1::-1]), np.array([mesh.T for mesh in meshes])
+    pixels = focal * planes[:, :2] / np.maximum(planes[:, 2:], 1e-3)
+    lows = np.clip(np.floor(pixels.min(axis=-1) + size / 2), 0, size).astype(int)
+    extents = np.clip(np.ceil(pixels.max(axis=-1) + size / 2), 0, size).astype(int) - lows
+    zooms = tile / extents.max(axis=-1, initial=1)
+    views = (np.stack(meshes), zooms * focal, zooms[:, None] * (size / 2 - lows), color)
+    tiles = np.asarray(_renderer(tile)(faces, *(x.astype(np.float32) for x in views)))
+    for canvas, drawn, (left, top), (width, height) in zip(
+        canvases, tiles, lows, extents, strict=True
+    ):
+        if width and height:
+            side = max(width, height)
+            method = cv2.INTER_AREA if tile > side else cv2.INTER_LINEAR
+            layer = cv2.resize(drawn, (side, side), interpolation=method)[:height, :width]
+            under = canvas[top : top + height, left : left + width]
+            behind = cv2.merge([255 - layer[..., 3]] * 3)
+            lit = cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB)
+            under[:] = cv2.add(lit, cv2.multiply(under, behind, scale=1 / 255))
 
 
 @functools.cache
 def _renderer(tile: int) -> Callable[..., jax.Array]:
-    def brightness_and_alpha(
-        vertices: jax.Array, faces: jax.Array, focal: jax.Array, centre: jax.Array
+    def rgba(
+        faces: jax.Array, vertices: jax.Array, focal: jax.Array, centre: jax.Array, color: jax.Array
     ) -> jax.Array:
         projection = cameras.perspective_matrix(focal, centre)
-        fragments = raster.rasterize(vertices, faces, projection, (tile, tile))
-        return jnp.dstack([render.shade(fragments, vertices, faces, (1.0,)), fragments.face >= 0])
+        fragments = raster.rasterize(vertices, faces, projection, (tile, tile), cull=True)
+        lit = render.shade(fragments, vertices, faces, (1.0,)) * color
+        both = jnp.concatenate([lit, fragments.face[..., None] >= 0], axis=-1)
+        return (255 * both + 0.5).astype(np.uint8)
 
-    return programs.remembered(brightness_and_alpha, tile)
+    return programs.remembered(rgba, tile)

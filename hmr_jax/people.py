@@ -103,6 +103,11 @@ class People:
     def vertices(self) -> Float[np.ndarray, "n vertices 3"]:
         return self._posed(2)[0]
 
+    def each_mesh(self) -> Iterator[Float[np.ndarray, "vertices 3"]]:
+        """The rows of `vertices`, without holding them all."""
+        for start in range(0, len(self), _AT_ONCE):
+            yield from self[start : start + _AT_ONCE].vertices
+
     @property
     def faces(self) -> Int[np.ndarray, "faces 3"]:
         return np.asarray(self.body.faces)

@@ -25,21 +25,22 @@ def remembered(function: Callable[..., Any], settings: object = None) -> Callabl
     """
 
     @functools.cache
-    def program(tree: Any, types: tuple[jax.ShapeDtypeStruct, ...]) -> Callable[..., Any]:
+    def program(tree: Any, types: tuple[tuple[Any, Any], ...]) -> Callable[..., Any]:
         recipe = (_environment(), function.__qualname__, settings, tree, types)
         path = runtime.programs_folder() / f"{hashlib.sha256(repr(recipe).encode()).hexdigest()}"
         with contextlib.suppress(Exception):  # Absent or damaged: trace it again.
             return jax.jit(jax.export.deserialize(bytearray(path.read_bytes())).call)
         flat = jax.jit(lambda *leaves: function(*jax.tree.unflatten(tree, leaves)))
-        traced = jax.export.export(flat)(*types).serialize()
+        traced = jax.export.export(flat)(*(jax.ShapeDtypeStruct(*x) for x in types)).serialize()
         with contextlib.suppress(OSError):  # A cache that cannot be written only costs time.
             files.write_bytes(path, bytes(traced))
         # Read back, so that this process compiles exactly what later ones will look for.
         return jax.jit(jax.export.deserialize(traced).call)
 
     def call(*arguments: Any) -> Any:
-        leaves, tree = jax.tree.flatten(jax.device_put(arguments))
-        return program(tree, tuple(map(_type, leaves)))(*leaves)
+        leaves, tree = jax.tree.flatten(arguments)
+        leaves = [x if isinstance(x, jax.Array) else jax.device_put(x) for x in leaves]
+        return program(tree, tuple((x.shape, x.dtype) for x in leaves))(*leaves)
 
     return call
 
@@ -48,10 +49,6 @@ def keep_compiled() -> None:
     """Switch on JAX's compilation cache, unless the program that imports us already has."""
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(runtime.programs_folder()))
-
-
-def _type(array: jax.Array) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct(array.shape, array.dtype)
 
 
 @functools.cache

@@ -15,6 +15,7 @@ from hmr_core import crops, mirroring, refining
 from hmr_core.example import AnyArray
 from hmr_core.lens import Lens
 from hmr_core.prediction import Prediction
+from hmr_core.trunks import dinov2
 from hmr_jax import model_files, programs
 from hmr_jax.model import Constants
 from hmr_jax.people import Row
@@ -37,7 +38,8 @@ class Recovery:
         self.model, stored, variables = model_files.load(model, body, trunk)
         self.body = self.model.body
         refine = stored.get("refine", False) if refine is None else refine
-        constants = Constants(self.model.geometry, self.model.frozen)
+        frozen = dinov2.merge_adapters(self.model.frozen, variables.get("params", {}))
+        constants = Constants(self.model.geometry, frozen)
         self._arrays = jax.device_put((variables, constants, refining.knowledge(self.body)))
         self._network, self._source = (stored["method"], stored["model"], bool(refine)), model
         self._refines, self._program = bool(refine), functools.cache(self._new_program)

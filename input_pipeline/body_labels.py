@@ -79,9 +79,8 @@ def with_maps(batch: Example, seen: Float[np.ndarray, "b 24 2"], body: Body) -> 
 @jax.jit
 def uvi_maps(vertices: AnyArray, projection: AnyArray, body: Body) -> UInt8[Array, "b 128 128 3"]:
     """As `Example.uvi` holds them. The projection is to the map's pixels."""
-    fragments = raster.rasterize(
-        vertices, body.faces, jnp.asarray(projection), (MAP_SIZE, MAP_SIZE)
-    )
+    size = (MAP_SIZE, MAP_SIZE)
+    fragments = raster.rasterize(vertices, body.faces, jnp.asarray(projection), size, cull=True)
     return pack_uvi(render.uvi_map(body, fragments))
 
 

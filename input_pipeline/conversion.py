@@ -65,12 +65,13 @@ def _examples(
     some: Sequence[Sample], download: Download, keep_bodies: bool, fit: bool
 ) -> Iterator[writing.Named]:
     cut = (_cut(sample, picture) for sample, picture in _with_pictures(some))
+    pose_prior = prior.load()
     while chunk := list(itertools.islice(cut, _BATCH)):
         # The last batch repeats an example, so that nothing is compiled twice.
         _, _, labels, seen = zip(*chunk, *chunk[-1:] * (_BATCH - len(chunk)), strict=True)
         batch = stack(labels)
         if keep_bodies and fit:
-            batch = body_labels.with_fits(batch, download.body, prior.load())
+            batch = body_labels.with_fits(batch, download.body, pose_prior)
         # A body that is not placed leaves only its keypoints.
         batch = body_labels.with_maps(batch, np.where(keep_bodies, seen, np.nan), download.body)
         for row, (name, image, _, _) in enumerate(chunk):

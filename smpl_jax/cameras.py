@@ -7,8 +7,6 @@ is (0.5, 0.5). A weak-perspective camera is (scale, tx, ty).
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from smpl_jax.precision import matmul
-
 
 def weak_perspective(
     points: Float[Array, "*b n 3"], camera: Float[Array, "*b 3"]
@@ -65,7 +63,8 @@ def homogeneous(
     points: Float[Array, "*b n 3"], matrix: Float[Array, "*b 3 4"]
 ) -> Float[Array, "*b n 3"]:
     """(x w, y w, w) under a projection matrix; w is positive in front of the camera."""
-    return matmul(points, matrix[..., :3].mT) + matrix[..., None, :, 3]
+    x, y, z = (points[..., k, None] * matrix[..., None, :, k] for k in range(3))
+    return x + y + z + matrix[..., None, :, 3]
 
 
 def project(

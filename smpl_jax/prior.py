@@ -14,22 +14,38 @@ from smpl_jax.errors import InputError
 from smpl_jax.precision import einsum
 
 SHIPPED_PRIOR = Path(__file__).parent / "data" / "pose_prior.npz"
+JOINTS = slice(3, 72)
+"""What a fit is scored on. The prior says nothing of where the camera is, so not the root."""
+
+_STORED = ("weights", "means", "factors")
+_FLOOR = 0.08  # Motion capture leaves some directions all but unused; people do not.
 
 
 class PosePrior(NamedTuple):
-    """Components over the 72 axis-angle values. Each covariance is `factor @ factor.T`."""
+    """Components over the 72 axis-angle values. Each covariance is `factor @ factor.T`.
+
+    Attributes:
+        precisions: The inverse covariances of `JOINTS`, a little widened.
+        offsets: Each widened component's negative log-density at its mean, less the lowest.
+    """
 
     weights: Float[Array, " components"]
     means: Float[Array, "components 72"]
     factors: Float[Array, "components 72 72"]
+    precisions: Float[Array, "components 69 69"]
+    offsets: Float[Array, " components"]
 
 
 def load(path: str | os.PathLike[str] | None = None) -> PosePrior:
     """Read a prior that `tools/fit_pose_prior.py` wrote, or the shipped one."""
     entries = safe_arrays.read(Path(path) if path else SHIPPED_PRIOR)
-    if not entries.keys() >= set(PosePrior._fields) or np.any(entries.get("format_version") != 1):
+    if not entries.keys() >= set(_STORED) or np.any(entries.get("format_version") != 1):
         raise InputError(f"{path} is not a pose prior. Make one with tools/fit_pose_prior.py.")
-    return PosePrior(*(jax.device_put(entries[field]) for field in PosePrior._fields))
+    weights, means, factors = (entries[field] for field in _STORED)
+    covariances = factors[:, JOINTS] @ factors[:, JOINTS].mT + _FLOOR**2 * np.eye(69)
+    offsets = np.linalg.slogdet(covariances).logabsdet / 2 - np.log(weights)
+    arrays = (weights, means, factors, np.linalg.inv(covariances), offsets - offsets.min())
+    return PosePrior(*(jax.device_put(np.asarray(array, np.float32)) for array in arrays))
 
 
 def sample(prior: PosePrior, key: PRNGKeyArray) -> Float[Array, "24 3"]:

@@ -6,7 +6,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from smpl_jax.body import Body
 from smpl_jax.errors import InputError
-from smpl_jax.raster import Fragments, interpolate, rasterize
+from smpl_jax.raster import Fragments, blend, interpolate, rasterize
 
 _CLAY = (0.62, 0.74, 0.92)
 _HEADLIGHT = (-0.3, -0.4, -0.866)
@@ -19,7 +19,7 @@ def uvi_map(body: Body, fragments: Fragments) -> Float[Array, "*b h w 3"]:
             f"{body.name} has no UV charts (face_part and face_uv), which UVI maps need. "
             "Borrow the open body's with smpl_jax.transfer.complete."
         )
-    uv = jnp.sum(body.charts.face_uv[fragments.face] * fragments.barycentric[..., None], axis=-2)
+    uv = blend(fragments, body.charts.face_uv)
     part = jnp.where(fragments.face >= 0, body.charts.face_part[fragments.face], 0)
     return jnp.concatenate([jnp.clip(uv, 0, 1), part[..., None]], axis=-1)
 

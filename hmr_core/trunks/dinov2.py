@@ -4,6 +4,7 @@ The published weights are the `frozen` collection, under the transformers librar
 the adapters are parameters.
 """
 
+import contextlib
 import functools
 from typing import Any
 
@@ -12,6 +13,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import traverse_util
 from jaxtyping import Array, Float
 
 from hmr_core.layers import Layers
@@ -55,8 +57,8 @@ class Dinov2(nn.Module):
         x = x.reshape(count, -1, self.width)
 
         table = self._frozen("embeddings.position_embeddings", 1, 1 + _TRAINED_GRID**2, self.width)
-        grid = table[0, 1:].reshape(_TRAINED_GRID, _TRAINED_GRID, -1)
-        places = jnp.einsum("ry,cx,yxd->rcd", _bicubic(rows), _bicubic(columns), grid)
+        by_row = _bicubic(rows) @ table[0, 1:].reshape(_TRAINED_GRID, -1)
+        places = _bicubic(columns) @ by_row.reshape(rows, _TRAINED_GRID, -1)
         x += self._frozen(f"{name}.bias", self.width) + places.reshape(-1, self.width)
         first = self._frozen("embeddings.cls_token", 1, 1, self.width) + table[:, :1]
         return jnp.concatenate([first.repeat(count, axis=0), x], axis=1)
@@ -78,8 +80,9 @@ class Dinov2(nn.Module):
 
     def _linear(self, name: str, x: Array, width: int, adapted: bool) -> Array:
         rows, dtype = x.reshape(-1, x.shape[-1]), self.layers.product_dtype
-        weight = self._frozen(f"{name}.weight", width, x.shape[-1])
-        if adapted:
+        merged = self.has_variable("frozen", f"{name}.merged")
+        weight = self._frozen(f"{name}.{'merged' if merged else 'weight'}", width, x.shape[-1])
+        if adapted and not merged:
             down = self.param(f"{name}.down", _DOWN, (self.rank, x.shape[-1]))
             up = self.param(f"{name}.up", nn.initializers.zeros, (self.rank, width))
             rows = _adapted(dtype, rows, weight, down, _ADAPTER_SCALE * up)
@@ -97,6 +100,18 @@ class Dinov2(nn.Module):
                 "DINOv2 weights of this size, such as facebook/dinov2-small."
             )
         return value
+
+
+def merge_adapters(frozen: dict[str, Any], params: dict[str, Any]) -> dict[str, Any]:
+    """A network's frozen collection with its adapters added in, which no call then repeats."""
+    flat, adapters = (traverse_util.flatten_dict(x, sep="/") for x in (frozen, params))
+    for name in [key.removesuffix(".up") for key in adapters if key.endswith(".up")]:
+        # One that does not fit is left for the check of shapes to name.
+        with contextlib.suppress(KeyError, ValueError):
+            change = _ADAPTER_SCALE * adapters[f"{name}.up"].T @ adapters[f"{name}.down"]
+            flat[f"{name}.merged"] = flat[f"{name}.weight"] + change
+            del flat[f"{name}.weight"]
+    return traverse_util.unflatten_dict(flat, sep="/")
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))

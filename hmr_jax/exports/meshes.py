@@ -7,13 +7,10 @@ import trimesh
 from hmr_jax.exports.motion import Y_UP
 from hmr_jax.people import People
 
-_AT_ONCE = 16
-
 
 def meshes(person: People, ending: str) -> Iterator[bytes]:
     """A file's content for each row. Vertices keep the body's order."""
-    for start in range(0, len(person), _AT_ONCE):
-        for vertices in person[start : start + _AT_ONCE].vertices:
-            mesh = trimesh.Trimesh(vertices * Y_UP, person.faces, process=False)
-            content = mesh.export(file_type=ending)
-            yield content if isinstance(content, bytes) else str(content).encode()
+    for vertices in person.each_mesh():
+        mesh = trimesh.Trimesh(vertices * Y_UP, person.faces, process=False)
+        content = mesh.export(file_type=ending)
+        yield content if isinstance(content, bytes) else str(content).encode()

@@ -20,6 +20,10 @@ SHORTEST_TRACK = 0.3
 """Seconds. Anything briefer is likelier to be the detector's mistake than a person."""
 
 _STRIDE_SECONDS, _STRIDE_FRAMES = 0.8, 12
+_LONGEST_HOLD = 3.0  # Seconds without a look, while the picture stays as it was.
+_THUMBNAIL, _FEW_CELLS = 160, 4  # The smallest person whom the detector finds covers about 20.
+_CHANGE, _SAME_COLOURS = 24, 0.95
+_SLACK = 0.04  # How far someone may stray from their box, as a share of it.
 _STAYED = 0.45  # Overlap times likeness, above which a box is interpolated.
 _REACH, _SPEED = 0.5, 0.7  # How far from their forecast someone can be, in their size and a second.
 _SLIVER = 0.4  # Of a track's usual height. A head alone gives no pose.
@@ -40,9 +44,23 @@ class _Sighting(NamedTuple):
         looks = [_look(image, box) for box in boxes]
         return cls(boxes, np.reshape(looks, (-1, 2 * _BINS**3)))
 
+    def still_holds(self, then: Frame, now: Frame) -> bool:
+        """Whether nothing has changed outside the boxes, and their colours are the same."""
+        zoom = _THUMBNAIL / max(now.rgb.shape[:2])
+        size = np.ceil(zoom * np.array(now.rgb.shape[1::-1])).astype(int).tolist()
+        small = (cv2.resize(x.rgb, size, interpolation=cv2.INTER_AREA) for x in (then, now))
+        changed = cv2.absdiff(*small).max(axis=-1) > _CHANGE
+        for box in zoom * self.boxes:
+            slack = _SLACK * box[2:].max()
+            left, top = np.maximum(box[:2] - slack, 0).astype(int)
+            right, bottom = np.ceil(box[:2] + box[2:] + slack).astype(int)
+            changed[top:bottom, left:right] = False
+        alike = np.sum(self.looks * self.of(now.rgb, self.boxes).looks, axis=-1) > _SAME_COLOURS
+        return bool(changed.sum() < _FEW_CELLS and alike.all())
+
 
 def detected(frames: Iterable[Frame], detect: Detect) -> Sighted:
-    """Every frame with its boxes. The detector looks only where interpolating would be unsafe."""
+    """Every frame with its boxes. The detector looks only where guessing them would be unsafe."""
 
     def sight(frame: Frame) -> _Sighting:
         return _Sighting.of(frame.rgb, detect(frame.rgb))
@@ -63,13 +81,16 @@ def detected(frames: Iterable[Frame], detect: Detect) -> Sighted:
             yield from after_first(span[half:], middle, last)
 
     remaining = iter(frames)
-    span = [next(remaining)]
-    first = sight(span[0])
-    yield span[0], first.boxes
+    span = [looked_at := next(remaining)]
+    first = sight(looked_at)
+    yield looked_at, first.boxes
     for frame in remaining:
         span.append(frame)
         if len(span) > _STRIDE_FRAMES or frame.time - span[0].time > _STRIDE_SECONDS - 1e-3:
-            last = sight(frame)
+            if frame.time - looked_at.time < _LONGEST_HOLD and first.still_holds(looked_at, frame):
+                last = first
+            else:
+                looked_at, last = frame, sight(frame)
             yield from after_first(span, first, last)
             span, first = [frame], last
     if len(span) > 1:

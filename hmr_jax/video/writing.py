@@ -18,9 +18,10 @@ def write(path: Path, frames: Iterable[Frame], rate: float) -> None:
         files.replacing(path) as scratch,
         av.open(f"file:{scratch}", "w", "mp4", options={"movflags": "faststart"}) as container,
     ):
-        options = {"preset": "veryfast", "crf": "21"}
+        options = {"preset": "superfast", "crf": "23"}
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
         stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _TICK
+        stream.codec_context.thread_type = "FRAME"  # It encodes while the next ones are drawn.
         for number, time, rgb in frames:
             if number == 0:  # Its colours are stored for squares of four pixels.
                 stream.height, stream.width = (side + side % 2 for side in rgb.shape[:2])

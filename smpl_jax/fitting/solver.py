@@ -3,7 +3,6 @@
 import functools
 import threading
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,24 +16,16 @@ from smpl_jax.fitting.points import BETAS, POSE, TRANSLATION, Points, camera_of,
 from smpl_jax.fitting.problem import Fit, Options, Target
 from smpl_jax.fitting.starts import starts
 from smpl_jax.precision import einsum, matmul
-from smpl_jax.prior import PosePrior, mean
+from smpl_jax.prior import JOINTS, PosePrior, mean
 
 ONE_AT_A_TIME = threading.Lock()
 """Threads must hold it until their fit is ready. On a CPU each of JAX's batched factorisations
 blocks a thread of its pool to wait for the others, so several at once can wait for ever."""
 
-_JOINTS = slice(3, 72)  # The prior says nothing of where the camera is, so not the root.
 _KNEES = 3 * joints.indices(("left_knee", "right_knee"), joints.SKELETON)
 _STRAIGHT, _SLIGHT_BEND = -0.1, 0.4  # At rest, knees are already a little bent.
 _LIMIT_ERROR = 0.01
-_PRIOR_FLOOR = 0.08  # Motion capture leaves some directions all but unused; people do not.
 _GROUP = 32  # People at a time: more would spill the cache.
-
-
-class _Mixture(NamedTuple):
-    means: Float[Array, "k 69"]
-    precisions: Float[Array, "k 69 69"]
-    offsets: Float[Array, " k"]
 
 
 @functools.partial(jax.jit, static_argnames="options")
@@ -49,12 +40,12 @@ def fit(
 
     2D positions are in any units that `camera` can scale to; y points down.
     """
-    batch, mixture = targets[0].rows.shape[:-1], _mixture(prior)
+    batch = targets[0].rows.shape[:-1]
 
     def one(person: tuple[Sequence[Target], Fit | None]) -> Fit:
         groups = [Points.of(body, target) for target in person[0]]
         first = starts(groups, mean(prior)) if person[1] is None else pack(*person[1][:4])[None]
-        found, costs = jax.vmap(lambda x: _descend(x, groups, mixture, options))(first)
+        found, costs = jax.vmap(lambda x: _descend(x, groups, prior, options))(first)
         return _unpack(found[jnp.argmin(costs)], costs.min())
 
     people = jax.tree.map(lambda x: x.reshape(-1, *x.shape[len(batch) :]), (targets, start))
@@ -67,16 +58,16 @@ def fit(
 
 
 def _descend(
-    first: Float[Array, " 88"], groups: Sequence[Points], mixture: _Mixture, options: Options
+    first: Float[Array, " 88"], groups: Sequence[Points], prior: PosePrior, options: Options
 ) -> tuple[Array, Array]:
     def cost(x: Array, errors: Sequence[Array], trust: Array) -> Array:
         squares = (trust * jnp.sum(error**2, axis=-1) / options.outlier**2 for error in errors)
         robust = sum(options.outlier**2 / 2 * jnp.log1p(square).sum() for square in squares)
-        return robust + _regularize(x, first, mixture, options)[0]
+        return robust + _regularize(x, first, prior, options)[0]
 
     def step(state: tuple[Array, Array], trust: Array) -> tuple[tuple[Array, Array], Array]:
         x, damping = state
-        _, gradient, curvature = _regularize(x, first, mixture, options)
+        _, gradient, curvature = _regularize(x, first, prior, options)
         errors, jacobians = zip(*(group.linearize(x) for group in groups), strict=True)
         for error, jacobian in zip(errors, jacobians, strict=True):
             pull = jnp.sqrt(trust / (1 + trust * jnp.sum(error**2, axis=-1) / options.outlier**2))
@@ -100,7 +91,7 @@ def _descend(
 
 
 def _regularize(
-    x: Array, first: Array, mixture: _Mixture, options: Options
+    x: Array, first: Array, prior: PosePrior, options: Options
 ) -> tuple[Array, Float[Array, " 88"], Float[Array, "88 88"]]:
     """The cost that does not depend on the targets, with its gradient and curvature."""
     pose = x[POSE]
@@ -124,26 +115,15 @@ def _regularize(
     diagonal = diagonal.at[_KNEES].add(stiffness)
 
     # Only the mixture's most probable component counts, which makes the prior a quadratic.
-    away = x[_JOINTS] - mixture.means
-    slopes = einsum("kab,kb->ka", mixture.precisions, away)
-    surprise = jnp.sum(slopes * away, axis=-1) / 2 + mixture.offsets
+    away = x[JOINTS] - prior.means[:, JOINTS]
+    slopes = einsum("kab,kb->ka", prior.precisions, away)
+    surprise = jnp.sum(slopes * away, axis=-1) / 2 + prior.offsets
     best = jnp.argmin(surprise)
     return (
         cost + options.prior * surprise[best],
-        gradient.at[_JOINTS].add(options.prior * slopes[best]),
-        jnp.diag(diagonal).at[_JOINTS, _JOINTS].add(options.prior * mixture.precisions[best]),
+        gradient.at[JOINTS].add(options.prior * slopes[best]),
+        jnp.diag(diagonal).at[JOINTS, JOINTS].add(options.prior * prior.precisions[best]),
     )
-
-
-def _mixture(prior: PosePrior) -> _Mixture:
-    factors = prior.factors[:, _JOINTS]
-    covariances = matmul(factors, factors.mT) + _PRIOR_FLOOR**2 * jnp.eye(69)
-    roots = jnp.linalg.cholesky(covariances)
-    precisions = jax.scipy.linalg.cho_solve(
-        (roots, True), jnp.broadcast_to(jnp.eye(69), roots.shape)
-    )
-    offsets = jnp.log(jnp.linalg.diagonal(roots)).sum(axis=-1) - jnp.log(prior.weights)
-    return _Mixture(prior.means[:, _JOINTS], precisions, offsets - offsets.min())
 
 
 def _unpack(x: Array, cost: Array) -> Fit:
