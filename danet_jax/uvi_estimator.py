@@ -69,6 +69,19 @@ def cut_partial(whole: UviMaps, windows: roi.Windows, size: int) -> UviMaps:
     return UviMaps(u, v, jnp.log(part + 1e-4))
 
 
+def partial_heads(
+    owner: nn.Module, features: Array, windows: roi.Windows, settings: Settings
+) -> Float[Array, "b 24 size size 21"]:
+    """RoI pooling, and each joint's own head on its window."""
+    pooled = roi.sample(features, roi.window_points(windows, settings.window_size))
+    # A grouped convolution says the same, but its gradient is a hundred times slower.
+    each = [
+        map_head(owner, f"partial{joint}", x, 3 * tables.PARTIAL_CLASSES, settings.head_size)
+        for joint, x in enumerate(jnp.unstack(pooled, axis=1))
+    ]
+    return jnp.stack(each, axis=1)
+
+
 class UviEstimator(nn.Module):
     """One fully convolutional network under the global maps, heatmaps and 24 partial maps."""
 
@@ -100,18 +113,9 @@ class UviEstimator(nn.Module):
 
         whole = UviMaps(u, v, logits)
         windows = windows_on(whole, joints, jax.lax.stop_gradient(alpha_beta), self.settings, keys)
-        pooled = roi.sample(features, roi.window_points(windows, self.settings.window_size))
-        partial = self._partial(pooled)
+        u, v, logits = jnp.split(partial_heads(self, features, windows, self.settings), 3, axis=-1)
+        partial = UviMaps(u, v, jnp.where(tables.PARTIAL_PARTS[:, None, None] >= 0, logits, -1e4))
         return Estimates(whole, coarse, heatmaps, joints, windows, partial, landmarks, features)
-
-    def _partial(self, pooled: Float[Array, "b 24 size size c"]) -> UviMaps:
-        # A grouped convolution says the same, but its gradient is a hundred times slower.
-        each = [
-            self._head(f"partial{joint}", features, 3 * tables.PARTIAL_CLASSES)
-            for joint, features in enumerate(jnp.unstack(pooled, axis=1))
-        ]
-        u, v, logits = jnp.split(jnp.stack(each, axis=1), 3, axis=-1)
-        return UviMaps(u, v, jnp.where(tables.PARTIAL_PARTS[:, None, None] >= 0, logits, -1e4))
 
     def _head(self, name: str, features: Array, width: int) -> Array:
         return map_head(self, name, features, width, self.settings.head_size)

@@ -29,6 +29,8 @@ class Layers:
         product_dtype: The type of the operands of a transformer's products. Its activations stay
             in float32.
         rematerialize: Whether blocks compute their activations again for the gradient.
+        narrow: Whether everyone fits in the middle two thirds of their crop's width. A transformer
+            trunk then skips the sides.
     """
 
     train: bool = False
@@ -37,6 +39,7 @@ class Layers:
     vmapped: bool = False
     product_dtype: Any = jnp.float32
     rematerialize: bool = False
+    narrow: bool = False
 
     def block(self, module: Any) -> Any:
         """A module class, whose inner activations are kept only if they are not to be remade."""

@@ -15,7 +15,7 @@ from smpl_jax import InputError
 
 NAME = "facebook/detr-resnet-50"
 # A picture is scaled into one of these, upright or on its side, so that few are ever compiled.
-PHOTO_CANVAS, VIDEO_CANVAS = (544, 800), (320, 512)
+PHOTO_CANVAS, VIDEO_CANVAS = (544, 800), (288, 512)
 
 _SURE = 0.85
 _SMALLEST = 24  # Pixels of the canvas. Less shows no pose.

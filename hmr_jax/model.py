@@ -114,10 +114,11 @@ class Model:
                 f"damaged. Fetch the model.safetensors whose SHA-256 is {wanted}."
             )
 
-    def network(self, train: bool) -> nn.Module:
+    def network(self, train: bool, narrow: bool = False) -> nn.Module:
         """The module, for use inside `devices.parallel` when it trains."""
         axis = devices.AXIS if train else None
-        return self.method.network(dataclasses.replace(self._layers, train=train, axis_name=axis))
+        layers = dataclasses.replace(self._layers, train=train, axis_name=axis, narrow=narrow)
+        return self.method.network(layers)
 
     def initialize(self, seed: int) -> Variables:
         """Random variables, overwritten by the method's pretrained ones."""
@@ -137,10 +138,14 @@ class Model:
         prediction = self._predict(variables, devices.shard(padded), self.constants)
         return jax.tree.map(lambda x: x[: len(images)], devices.unshard(prediction))
 
-    def apply(self, variables: Variables, images: jax.Array, constants: Constants) -> Prediction:
-        """The prediction as a pure function, for one device."""
+    def apply(
+        self, variables: Variables, images: jax.Array, constants: Constants, narrow: bool = False
+    ) -> Prediction:
+        """The prediction as a pure function, for one device. `Layers` explains `narrow`."""
         geometry, frozen = constants
-        outputs = self.network(False).apply(variables | {"frozen": frozen}, images, geometry)
+        outputs = self.network(False, narrow).apply(
+            variables | {"frozen": frozen}, images, geometry
+        )
         return self.method.predict(outputs, geometry.body)
 
     def _input_types(self) -> tuple[jax.ShapeDtypeStruct, Geometry]:

@@ -76,8 +76,7 @@ class Predictor:
             sighted = ((frame, boxes.in_frame(clip.path, frame.number)) for frame in clip)
         else:
             sighted = ((frame, boxes) for frame in clip)
-        # Neighbouring frames give the second opinion that a photo gets from its mirror image.
-        rows = self.recovery.rows(tracking.scenes(sighted, focal_length), uvi, mirror=False)
+        rows = self.recovery.rows(tracking.scenes(sighted, focal_length), uvi, quick=True)
         people = People.of(list(rows), self.body, clip.size, clip.rate)
         if self._detects(boxes, whole_image):
             people = tracking.without_glimpses(people, clip.frames_read)

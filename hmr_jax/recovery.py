@@ -26,6 +26,7 @@ from smpl_jax.precision import matmul
 _FAR_AWAY = 1e-4  # A crop's half side over the focal length, at which perspective is weak.
 # Training makes cut-off people by enlarging small photos, so networks know them best when soft.
 _CUT_OFF_DETAIL = 0.55
+_NARROW = 0.58  # Of a crop's width. It leaves room for a hand in the middle two thirds.
 _OF_THE_CROP = ("vertices", "keypoints", "camera", "pose", "betas", "uvi")
 
 
@@ -53,16 +54,21 @@ class Recovery:
         return Prediction(**self._run(images, lens, mirror)[0])
 
     def rows(
-        self, scenes: Iterable[Scene], uvi: bool = False, mirror: bool = True
+        self, scenes: Iterable[Scene], uvi: bool = False, quick: bool = False
     ) -> Iterator[Row]:
-        """Each person of each scene in turn. Only their crops are kept while they wait."""
+        """Each person of each scene in turn. Only their crops are kept while they wait.
+
+        `quick` is for video, whose frames check one another. It leaves out the mirror image, and
+        lets a transformer skip the sides of a batch of upright people.
+        """
         waiting = (self._cut(scene, row) for scene in scenes for row in range(len(scene.boxes)))
         size, first = 4 if jax.default_backend() == "cpu" else 32, True
         while group := list(itertools.islice(waiting, size)):
             # Two sizes are ever compiled, and one of them only for a person who comes alone.
             padded = group + group[-1:] * (0 if first and len(group) == 1 else size - len(group))
             images, lens = jax.tree.map(lambda *x: np.stack(x), *(each[1:] for each in padded))
-            crop, placed = self._run(images, lens, mirror)
+            upright = all(row["box"][2] < _NARROW * row["crop"][2] for row, _, _ in group)
+            crop, placed = self._run(images, lens, not quick, narrow=quick and upright)
             if uvi and "uvi" not in crop:
                 raise InputError("This model draws no UVI maps. Leave out --uvi.")
             placed |= {"uvi": crop["uvi"]} if uvi else {}
@@ -70,13 +76,13 @@ class Recovery:
                 yield row | {name: values[place] for name, values in placed.items()}
             first = False
 
-    def _run(self, images: AnyArray, lens: Lens, mirror: bool) -> Any:
-        program = self._program(mirror and self._refines)
+    def _run(self, images: AnyArray, lens: Lens, mirror: bool, narrow: bool = False) -> Any:
+        program = self._program(mirror and self._refines, narrow and bool(self.model.frozen))
         with fitting.ONE_AT_A_TIME:
             return jax.device_get(program(*self._arrays, images, lens))
 
-    def _new_program(self, mirror: bool) -> Callable[..., Any]:
-        return programs.remembered(lambda *x: self._recover(mirror, *x), (self._network, mirror))
+    def _new_program(self, *way: bool) -> Callable[..., Any]:
+        return programs.remembered(lambda *x: self._recover(*way, *x), (self._network, way))
 
     def _cut(self, scene: Scene, row: int) -> tuple[Row, np.ndarray, Lens]:
         box, focal = scene.boxes[row], scene.focal_length
@@ -92,6 +98,7 @@ class Recovery:
     def _recover(
         self,
         mirror: bool,
+        narrow: bool,
         variables: Any,
         constants: Constants,
         knowledge: refining.Knowledge,
@@ -102,7 +109,9 @@ class Recovery:
         # Here, since it takes a trace, which a remembered program does not need.
         model_files.check_shapes(variables, self.model.shapes(), self._source)
         views, body = jnp.vstack([images, images[:, :, ::-1]]) if mirror else images, knowledge.body
-        found = refining.with_parameters(self.model.apply(variables, views, constants), knowledge)
+        found = refining.with_parameters(
+            self.model.apply(variables, views, constants, narrow), knowledge
+        )
         if mirror:
             halves = (jax.tree.map(lambda x, i=i: jnp.split(x, 2)[i], found) for i in range(2))
             found = mirroring.merge(next(halves), next(halves), body)

@@ -1,8 +1,5 @@
-import importlib.util
 import os
-import sys
 import tempfile
-from unittest import mock
 
 import pytest
 
@@ -43,14 +40,6 @@ def people(body):
 
 @pytest.fixture(scope="session")
 def timm():
-    # timm imports torchvision for its data loading, which these models do not use.
-    names = ("", ".ops.misc", ".transforms", ".transforms.functional", ".datasets")
-    if importlib.util.find_spec("torchvision"):
-        return importlib.import_module("timm")
-    stand_ins = {f"torchvision{name}": mock.MagicMock(__spec__=None) for name in names}
-    stand_ins["torchvision.ops.misc"].FrozenBatchNorm2d = type("Unused", (), {})
-    sys.modules.update(stand_ins)
-    module = importlib.import_module("timm")
-    for name in stand_ins:
-        del sys.modules[name]
-    return module
+    from tests import peers
+
+    return peers.import_timm()

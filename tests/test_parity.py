@@ -12,6 +12,7 @@ from hmr_core import detr
 from hmr_core.layers import Layers
 from hmr_core.trunks import TRUNKS, pretrained
 from hmr_jax import detector
+from tests import peers
 from tests.support import PARENTS, ROOT, random_model
 
 pytestmark = pytest.mark.parity
@@ -49,13 +50,7 @@ def assert_same_maps(reference, trunk, source):
 
     images = np.random.default_rng(0).normal(size=(2, 96, 64, 3)).astype(np.float32)
     with torch.no_grad():
-        x = torch.tensor(images).permute(0, 3, 1, 2)
-        if hasattr(reference, "stages"):
-            for layer in ("conv1", "bn1", "act1", "conv2", "bn2", "act2"):
-                x = getattr(reference, layer)(x)
-            expected = reference.stages(x)
-        else:
-            expected = reference.forward_intermediates(x, indices=4, intermediates_only=True)
+        expected = peers.trunk_maps(reference, torch.tensor(images).permute(0, 3, 1, 2))
 
     shapes = jax.eval_shape(trunk.init, jax.random.key(0), images)
     nested = {collection: {"trunk": values} for collection, values in shapes.items()}
@@ -64,9 +59,7 @@ def assert_same_maps(reference, trunk, source):
         actual = jax.jit(trunk.apply)({k: v["trunk"] for k, v in loaded.items()}, images)
     for ours, theirs in zip(actual, expected, strict=True):
         assert theirs.std() > 1e-3
-        np.testing.assert_allclose(
-            ours, theirs.permute(0, 2, 3, 1), atol=1e-4 * theirs.max().item()
-        )
+        np.testing.assert_allclose(ours, theirs, atol=1e-4 * theirs.max().item())
 
 
 @pytest.mark.parametrize("name", ["resnet18.a1_in1k", "resnet50.a1_in1k", "hrnet_w18.ms_aug_in1k"])
@@ -76,17 +69,12 @@ def test_imagenet_trunks_match_timm(timm, name):
     assert_same_maps(timm.create_model(name, pretrained=True).eval(), trunk, f"timm/{name}")
 
 
-def test_hrnet_w48_matches_timm_on_random_weights(timm, tmp_path):
+def test_hrnet_w48_matches_timm_on_random_weights(tmp_path):
     import safetensors.torch
-    import torch
 
-    torch.manual_seed(0)
-    reference = timm.create_model("hrnet_w48", num_classes=0)
-    for module in reference.modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
-            torch.nn.init.uniform_(module.weight, 0.1, 0.6)
+    reference = peers.random_trunk("hrnet_w48")
     safetensors.torch.save_file(reference.state_dict(), path := str(tmp_path / "w48.safetensors"))
-    assert_same_maps(reference.eval(), TRUNKS["hrnet_w48"](Layers(), outputs=4), path)
+    assert_same_maps(reference, TRUNKS["hrnet_w48"](Layers(), outputs=4), path)
 
 
 @pytest.mark.parametrize("size", [(168, 168), (140, 224)])

@@ -39,9 +39,12 @@ class Dinov2(nn.Module):
     @nn.compact
     def __call__(self, images: Float[Array, "b h w 3"]) -> list[Float[Array, "b tokens width"]]:
         x, outputs = self._embed(images), []
+        if self.layers.narrow:
+            kept, nearest_kept = _middle_tokens(*(side // PATCH for side in images.shape[1:3]))
+            x = x[:, kept]
         for block in range(self.depth):
             x = self._block(f"encoder.layer.{block}", x, adapted=block >= self.first_adapted)
-            outputs.append(x)
+            outputs.append(x[:, nearest_kept] if self.layers.narrow else x)
         scale, bias = (self._frozen(f"layernorm.{name}", self.width) for name in ("weight", "bias"))
         return [_standardize(x) * scale + bias for x in outputs]
 
@@ -138,6 +141,13 @@ def _adapted_backward(dtype: Any, saved: Any, cotangent: Array) -> Any:
 
 
 _adapted.defvjp(_adapted_forward, _adapted_backward)
+
+
+def _middle_tokens(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """The class token and the middle columns' tokens; and which of them stands in for each."""
+    y, x = np.indices((rows, columns))
+    nearest = 1 + y * columns + x.clip(columns // 6, columns - 1 - columns // 6)
+    return np.unique(np.append(0, nearest), return_inverse=True)
 
 
 def _standardize(x: Array) -> Array:
