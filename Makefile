@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: quickstart test test-slow test-parity test-programs lint benchmark
+.PHONY: quickstart test test-slow test-parity test-programs test-install lint benchmark
 
 quickstart: .venv/installed
 	$(BIN)/python train.py --config=configs/danet.py
@@ -25,9 +25,14 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+test-install:
+	tools/check_install.sh wheel $(PYTHON)
+
+# Needs OSMesa. pyrender pins a PyOpenGL that cannot use it, so that is replaced.
 benchmark: .venv/peers
-	$(BIN)/python benchmarks/smpl.py
-	$(BIN)/python benchmarks/fitting.py
+	$(BIN)/python -m pip install --quiet -c requirements.txt -e ".[benchmark]"
+	$(BIN)/python -m pip install --quiet --no-deps --no-warn-conflicts pyopengl==4.0.0
+	$(BIN)/python -m benchmarks --profile
 
 .venv/installed: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)) and \

@@ -1,6 +1,6 @@
 """DaNet's Table 5 and DC-GNet's Table 1 in miniature, on generated people.
 
-python benchmarks/ablations.py RUNS [--seeds 3]
+python -m benchmarks.ablations RUNS [--seeds 3]
 
 What comes before the part in question is trained once and then frozen. It resumes.
 """

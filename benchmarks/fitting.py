@@ -1,27 +1,23 @@
 """Times the fitter on bodies that it must recover, and measures how well it does.
 
-python benchmarks/fitting.py
+python -m benchmarks.fitting
 """
 
 import time
 
-from hmr_jax import runtime
+import jax
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+import smpl_jax
+from hmr_jax import metrics
+from smpl_jax import fitting, joints, prior
 
 COUNT, ROUNDS = 512, 3
 
 
 def main() -> None:
     """Print one row for each kind of target."""
-    runtime.configure()
-
-    import jax
-    import numpy as np
-    from scipy.spatial.transform import Rotation
-
-    import smpl_jax
-    from hmr_jax import metrics
-    from smpl_jax import fitting, joints, prior
-
     body, pose_prior, rng = smpl_jax.load(), prior.load(), np.random.default_rng(7)
     keys = jax.random.split(jax.random.key(7), COUNT)
     pose = np.array(jax.vmap(prior.sample, (None, 0))(pose_prior, keys))

@@ -1,4 +1,4 @@
-"""Times `hmr-jax data prepare` on a stand-in for Human3.6M. See docs/results.md.
+"""Times `hmr-jax data prepare` on a stand-in for Human3.6M. See docs/performance.md.
 
 python -m benchmarks.preparing PHOTO
 
@@ -18,7 +18,7 @@ import numpy as np
 from hmr_jax.video import writing
 from input_pipeline.photos import read_photo
 from input_pipeline.videos import Frame
-from tests import miniatures
+from tests import formats, staging
 
 _FRAMES, _VIDEOS, _H36M_FRAMES = 1000, 8, 312_188
 
@@ -30,17 +30,17 @@ def main() -> None:
     photo = cv2.resize(read_photo(parser.parse_args().photo).rgb, (1100, 1000))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        studio = miniatures.Studio(miniatures.write_smpl(folder / "smpl"))
+        studio = staging.Studio(staging.write_smpl(folder / "smpl"))
         shots = [studio.shot(frame / 20) for frame in range(100)] * (_FRAMES // 100)
         pans = (Frame(n, n / 50, photo[:, n // 10 :][:, :1000].copy()) for n in range(_FRAMES))
         writing.write(video := folder / "video.mp4", pans, 50)
         poses = {"D3_Positions_mono": [1000 * x.joints for x in shots]}
         poses["D2_Positions"] = [500 + 2.5 * (x.pixels - 128) for x in shots]
         for stem in (f"Walking {take}.54138969" for take in range(_VIDEOS)):
-            miniatures.fresh(folder / f"S1/Videos/{stem}.mp4").symlink_to(video)
+            formats.fresh(folder / f"S1/Videos/{stem}.mp4").symlink_to(video)
             for kind, values in poses.items():
-                rows = np.array([miniatures.pick(x, miniatures.H36M_NODES).ravel() for x in values])
-                miniatures.write_cdf(folder / f"S1/Poses_{kind}/{stem}.cdf", rows)
+                rows = np.array([staging.pick(x, staging.H36M_NODES).ravel() for x in values])
+                formats.write_cdf(folder / f"S1/Poses_{kind}/{stem}.cdf", rows)
 
         start, words = time.perf_counter(), ["data", "prepare", "h36m", name, f"--out={name}/out"]
         subprocess.run([sys.executable, "-m", "hmr_jax", *words], check=True)

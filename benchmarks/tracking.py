@@ -1,6 +1,6 @@
 """Counts a video's identities, and measures what smoothing does. See docs/results.md.
 
-python benchmarks/tracking.py VIDEO
+python -m benchmarks.tracking VIDEO
 """
 
 import argparse
@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import hmr_jax
-from hmr_jax import runtime
+from hmr_jax.video import smoothing
 
 
 def main() -> None:
@@ -17,10 +17,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("video", type=Path)
     path = parser.parse_args().video
-    runtime.configure()
-
-    from hmr_jax.video import smoothing
-
     raw = hmr_jax.load().predict(path, smooth=False)
     print("| Track | Frames | Rows | Acceleration, m/s², raw | Smooth |\n|---|---|---|---|---|")
     for track, person in raw.tracks():

@@ -36,12 +36,6 @@ def _starter() -> ConfigDict:
     )
     presets.use_generated_people(config)
     config.model.update(describer=192, level=1, width=32, blocks=2, parameter_width=128)
-    maps = {"heatmap_entropy": 1.0, "depth": 5.0, "bone_depth": 10.0}
     mesh = {"vertices": 10.0, "keypoints_3d": 10.0, "pose": 2.0, "betas": 0.1}
-    lifting = {"trains": ("describer", "extractor"), "inputs": "poses"}
-    stages = {
-        "lift": presets.short_stage(config, 1500, 2e-3, mesh, **lifting),
-        "main": presets.short_stage(config, 2500, 4e-3, maps | mesh, gently=lifting["trains"]),
-    }
-    presets.set_stages(config, stages)
+    presets.lift_then_look(config, mesh, 2500)
     return config

@@ -38,12 +38,6 @@ def _starter() -> ConfigDict:
     presets.use_generated_people(config)
     config.batch_size = 16
     config.model.update(describer=192, width=192, dropout=0.0)
-    maps = {"heatmap_entropy": 1.0, "depth": 5.0, "bone_depth": 10.0}
     mesh = {"pose": 5.0, "betas": 0.1, "keypoints_3d": 10.0}
-    lifting = {"trains": ("describer", "extractor"), "inputs": "poses", "batch_size": 128}
-    stages = {
-        "lift": presets.short_stage(config, 1500, 2e-3, mesh, **lifting),
-        "main": presets.short_stage(config, 3200, 4e-3, maps | mesh, gently=lifting["trains"]),
-    }
-    presets.set_stages(config, stages)
+    presets.lift_then_look(config, mesh, 3200, batch_size=128)
     return config

@@ -71,27 +71,27 @@ def window_points(windows: Windows, size: int) -> Float[Array, "b 24 size size 2
 
 def sample(maps: Float[Array, "b size size c"], points: Float[Array, "b *n 2"]) -> Array:
     """Bilinear samples, zero outside the map."""
-    size, channels = maps.shape[2:]
-    position = (points + 1) * size / 2 - 0.5
+    position = (points + 1) * maps.shape[1] / 2 - 0.5
     corner = jnp.floor(position)
-    # With each cell's three neighbours laid beside it, one gather fetches a whole footprint.
-    padded = jnp.pad(maps, ((0, 0), (1, 1), (1, 1), (0, 0)))
-    shifted = [padded[:, y : y + size + 1, x : x + size + 1] for y in (0, 1) for x in (0, 1)]
-    footprint = _look_up(jnp.concatenate(shifted, axis=-1), corner.astype(int) + 1)
-    x, y = jnp.split((position - corner).astype(maps.dtype), 2, axis=-1)
-    a, b, c, d = (footprint[..., k * channels : (k + 1) * channels] for k in range(4))
-    return (1 - y) * ((1 - x) * a + x * b) + y * ((1 - x) * c + x * d)
+    shares = [1 - (beyond := (position - corner).reshape(-1, 2)), beyond]
+    # Kept as rows of one table, the four gathers and their sum fuse into a single pass.
+    terms = []
+    for x, y in np.ndindex(2, 2):
+        found, inside = _look_up(maps, corner.astype(int) + np.array([x, y]))
+        terms.append(found * (shares[x][:, :1] * shares[y][:, 1:] * inside).astype(maps.dtype))
+    return sum(terms[1:], terms[0]).reshape(*points.shape[:-1], -1)
 
 
 def sample_nearest(maps: Shaped[Array, "b size size c"], points: Float[Array, "b *n 2"]) -> Array:
     """The cell under each point, zero outside the map. Labels cannot be blended."""
-    return _look_up(maps, jnp.floor((points + 1) * maps.shape[1] / 2).astype(int))
+    found, inside = _look_up(maps, jnp.floor((points + 1) * maps.shape[1] / 2).astype(int))
+    return jnp.where(inside, found, 0).reshape(*points.shape[:-1], -1)
 
 
-def _look_up(maps: Array, cells: Array) -> Array:
+def _look_up(maps: Array, cells: Array) -> tuple[Shaped[Array, "n c"], Bool[Array, "n 1"]]:
     count, size = maps.shape[:2]
     x, y = cells[..., 0], cells[..., 1]
     row = (np.arange(count).reshape(-1, *[1] * (x.ndim - 1)) * size + y) * size + x
     inside = (jnp.minimum(x, y) >= 0) & (jnp.maximum(x, y) < size)
-    found = jnp.take(maps.reshape(-1, maps.shape[-1]), row, axis=0, mode="clip")
-    return jnp.where(inside[..., None], found, 0)
+    found = jnp.take(maps.reshape(-1, maps.shape[-1]), row.ravel(), axis=0, mode="clip")
+    return found, inside.reshape(-1, 1)

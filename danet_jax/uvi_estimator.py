@@ -1,5 +1,6 @@
 """The first stage: from an image to global and partial UVI maps (Section 4.1)."""
 
+import functools
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -12,7 +13,7 @@ from danet_jax import roi
 from danet_jax.settings import Settings
 from hmr_core.example import AnyArray
 from hmr_core.landmarks import HEATMAP_SHARPNESS, locate
-from hmr_core.layers import Layers, map_head
+from hmr_core.layers import Layers, MapHead
 from hmr_core.prediction import LANDMARKS, Landmarks
 from hmr_core.trunks import DenseFeatures
 from hmr_core.trunks.resnet import Blocks, Level
@@ -73,13 +74,20 @@ def partial_heads(
     owner: nn.Module, features: Array, windows: roi.Windows, settings: Settings
 ) -> Float[Array, "b 24 size size 21"]:
     """RoI pooling, and each joint's own head on its window."""
-    pooled = roi.sample(features, roi.window_points(windows, settings.window_size))
-    # A grouped convolution says the same, but its gradient is a hundred times slower.
-    each = [
-        map_head(owner, f"partial{joint}", x, 3 * tables.PARTIAL_CLASSES, settings.head_size)
-        for joint, x in enumerate(jnp.unstack(pooled, axis=1))
-    ]
-    return jnp.stack(each, axis=1)
+    sizes = (features.shape[-1], 3 * tables.PARTIAL_CLASSES, settings.head_size)
+    heads = [MapHead.of(owner, f"partial{joint}", *sizes) for joint in range(tables.NUM_JOINTS)]
+    points = roi.window_points(windows, settings.window_size)
+    if jax.default_backend() != "cpu" or settings.window_size < features.shape[1]:
+        pooled = jnp.unstack(roi.sample(features, points), axis=1)
+        return jnp.stack([head(x) for head, x in zip(heads, pooled, strict=True)], axis=1)
+
+    # One joint's large windows fit in the cache, and are quicker to sample again than to keep.
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def one(own: tuple[MapHead, Array]) -> Array:
+        return own[0](roi.sample(features, own[1]))
+
+    stacked = jax.tree.map(lambda *x: jnp.stack(x), *heads)
+    return jax.lax.map(one, (stacked, points.swapaxes(0, 1))).swapaxes(0, 1)
 
 
 class UviEstimator(nn.Module):
@@ -118,4 +126,4 @@ class UviEstimator(nn.Module):
         return Estimates(whole, coarse, heatmaps, joints, windows, partial, landmarks, features)
 
     def _head(self, name: str, features: Array, width: int) -> Array:
-        return map_head(self, name, features, width, self.settings.head_size)
+        return MapHead.of(self, name, features.shape[-1], width, self.settings.head_size)(features)

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, UInt8
 
 from dcgnet_jax.settings import EncoderSettings
 from hmr_core import describing, landmarks, trunks
-from hmr_core.layers import Layers, map_head
+from hmr_core.layers import Layers, MapHead
 from hmr_core.prediction import LANDMARKS, Landmarks
 
 
@@ -57,7 +57,8 @@ class LandmarkFinder(nn.Module):
     def __call__(self, images: UInt8[Array, "b h w 3"]) -> tuple[Landmarks, Array]:
         features = trunks.DenseFeatures(self.layers, self.settings.trunk, name="features")(images)
         heatmaps, depths = (
-            map_head(self, x, features, len(LANDMARKS)) for x in ("heatmap", "depth")
+            MapHead.of(self, x, features.shape[-1], len(LANDMARKS))(features)
+            for x in ("heatmap", "depth")
         )
         outside = 0 if self.layers.train else self.settings.outside_bias
         return landmarks.locate(heatmaps, depths, outside), heatmaps

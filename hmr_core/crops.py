@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 from jaxtyping import Float
+from numpy.typing import ArrayLike
 
 MARGIN = 1.2
 """A crop's side over the longer side of the person in it."""
@@ -15,6 +16,11 @@ def square_box(points: Float[np.ndarray, "n 2"], margin: float) -> Float[np.ndar
     low, high = points.min(axis=0), points.max(axis=0)
     side = margin * (high - low).max()
     return np.array([*(low + high - side) / 2, side, side])
+
+
+def around_box(box: ArrayLike, margin: float = MARGIN) -> Float[np.ndarray, "4"]:
+    """`square_box` round an x, y, width and height."""
+    return square_box(np.cumsum(np.reshape(np.asarray(box, float), (2, 2)), axis=0), margin)
 
 
 def pixels_to_crop(box: Float[np.ndarray, "4"]) -> Float[np.ndarray, "2 3"]:

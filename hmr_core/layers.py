@@ -2,13 +2,15 @@
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.nn.initializers import Initializer
 from jaxtyping import Array, Float
+
+from hmr_core.products import convolve, patches, product, taps
 
 HE_NORMAL = nn.initializers.variance_scaling(2.0, "fan_in", "normal")
 NEAR_ZERO = nn.initializers.variance_scaling(1e-4, "fan_in", "normal")
@@ -51,14 +53,7 @@ class Layers:
 
     def norm(self, x: Array, name: str, scale: Initializer = nn.initializers.ones) -> Array:
         """Batch norm."""
-        return nn.BatchNorm(
-            use_running_average=not self.train,
-            momentum=0.9,
-            dtype=self.dtype,
-            axis_name=self.axis_name,
-            scale_init=scale,
-            name=name,
-        )(x)
+        return BatchNorm(self.train, self.axis_name, scale, name=name)(x.astype(self.dtype))
 
     def conv_norm(self, x: Array, width: int, size: int, name: str, stride: int = 1) -> Array:
         """A convolution `name.0` and its batch norm `name.1`."""
@@ -82,27 +77,72 @@ class Conv(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "b h w c"]) -> Float[Array, "b h2 w2 width"]:
         shape = (self.size, self.size, x.shape[-1], self.width)
-        kernel = self.param("kernel", self.kernel_init, shape).astype(x.dtype)
+        kernel = self.param("kernel", self.kernel_init, shape)
         # On a small map, XLA's CPU convolution spends more on transposing the kernel than on it.
         small = x.shape[1] <= _SMALL_MAP and jax.default_backend() == "cpu"
-        if self.size == 1 or self.vmapped or small:
-            return patches(x, self.size, self.stride) @ kernel.reshape(-1, self.width)
-        return convolve(x, kernel, self.stride)
+        return _convolve(x, kernel, self.stride, self.size == 1 or self.vmapped or small)
 
 
-def convolve(x: Array, kernel: Float[Array, "k k in out"], stride: int = 1) -> Array:
-    """XLA's convolution, with PyTorch's padding: "SAME" is lopsided at stride 2."""
-    padding = [(len(kernel) // 2,) * 2] * 2
-    layout = ("NHWC", "HWIO", "NHWC")
-    return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=layout)
+@functools.partial(jax.jit, static_argnums=(2, 3))  # Each shape is then traced once.
+def _convolve(x: Array, kernel: Array, stride: int, as_product: bool) -> Array:
+    if not as_product:
+        return convolve(x, kernel.astype(x.dtype), stride)
+    wide = patches(x, len(kernel), stride).astype(jnp.float32)
+    rows = product(x.dtype, jax.lax.collapse(wide, 0, 3), jax.lax.collapse(kernel, 0, 3))
+    return rows.reshape(*wide.shape[:3], -1).astype(x.dtype)
 
 
-def map_head(owner: nn.Module, name: str, features: Array, width: int, size: int = 1) -> Array:
+class BatchNorm(nn.Module):
+    """`nn.BatchNorm` as one multiply-add, so that the gradient keeps no centred copy of x."""
+
+    train: bool
+    axis_name: str | None
+    scale_init: Initializer
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*b c"]) -> Float[Array, "*b c"]:
+        scale = self.param("scale", self.scale_init, x.shape[-1:])
+        bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
+        mean = self.variable("batch_stats", "mean", jnp.zeros, x.shape[-1:])
+        var = self.variable("batch_stats", "var", jnp.ones, x.shape[-1:])
+        y, moments = _normalize(x, scale, bias, (mean.value, var.value), self.train, self.axis_name)
+        if self.train and not self.is_initializing():
+            mean.value, var.value = moments
+        return y
+
+
+@functools.partial(jax.jit, static_argnums=(4, 5))
+def _normalize(
+    x: Array, scale: Array, bias: Array, running: Any, train: bool, axis_name: str | None
+) -> tuple[Array, Any]:
+    (mean, var), wide = running, x.astype(jnp.float32)
+    if train:
+        axes = tuple(range(x.ndim - 1))
+        mean, squares = wide.mean(axes), (wide * wide).mean(axes)
+        if axis_name:
+            mean, squares = jax.lax.pmean(jnp.stack([mean, squares]), axis_name)
+        var = jnp.maximum(squares - mean**2, 0)
+        running = (0.9 * running[0] + 0.1 * mean, 0.9 * running[1] + 0.1 * var)
+    gain = scale * jax.lax.rsqrt(var + 1e-5)
+    gain, shift = jax.lax.optimization_barrier((gain, bias - mean * gain))
+    return (wide * gain + shift).astype(x.dtype), running
+
+
+class MapHead(NamedTuple):
     """A convolution with bias, whose maps start near zero."""
-    kernel = owner.param(f"{name}_kernel", NEAR_ZERO, (size, size, features.shape[-1], width))
-    bias = owner.param(f"{name}_bias", nn.initializers.zeros, (width,))
-    kernel = kernel.astype(features.dtype)
-    return (features @ kernel[0, 0] if size == 1 else convolve(features, kernel)) + bias
+
+    kernel: Float[Array, "k k in out"]
+    bias: Float[Array, " out"]
+
+    @classmethod
+    def of(cls, owner: nn.Module, name: str, inputs: int, width: int, size: int = 1) -> "MapHead":
+        """Its parameters belong to `owner`."""
+        kernel = owner.param(f"{name}_kernel", NEAR_ZERO, (size, size, inputs, width))
+        return cls(kernel, owner.param(f"{name}_bias", nn.initializers.zeros, (width,)))
+
+    def __call__(self, x: Float[Array, "b h w in"]) -> Float[Array, "b h w out"]:
+        kernel = self.kernel.astype(x.dtype)
+        return (x @ kernel[0, 0] if len(kernel) == 1 else convolve(x, kernel, 1)) + self.bias
 
 
 def upsample(x: Float[Array, "b h w c"], like: Array) -> Array:
@@ -115,17 +155,5 @@ def upsample(x: Float[Array, "b h w c"], like: Array) -> Array:
 def max_pool(x: Float[Array, "b h w c"]) -> Array:
     """3 x 3 with stride 2, for non-negative values. `nn.max_pool` has a far slower gradient."""
     for axis in (1, 2):
-        x = functools.reduce(jnp.maximum, _taps(x, axis, size=3, stride=2))
+        x = functools.reduce(jnp.maximum, taps(x, axis, size=3, stride=2))
     return x
-
-
-def patches(x: Float[Array, "b h w c"], size: int, stride: int = 1) -> Array:
-    """Each window's values side by side, which makes a convolution one matrix product."""
-    rows = _taps(x, 1, size, stride)
-    return jnp.concatenate([tap for row in rows for tap in _taps(row, 2, size, stride)], axis=-1)
-
-
-def _taps(x: Array, axis: int, size: int, stride: int) -> list[Array]:
-    """What each position of a sliding window sees along one axis, with zeros outside."""
-    padded = jnp.pad(x, [(size // 2 * (own == axis),) * 2 for own in range(x.ndim)])
-    return [jax.lax.slice_in_dim(padded, k, k + x.shape[axis], stride, axis) for k in range(size)]

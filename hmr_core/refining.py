@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from hmr_core.lens import Lens
 from hmr_core.prediction import LANDMARKS, PIVOTS, Prediction, landmarks_of, rooted_mesh
-from smpl_jax import Body, InputError, fitting, forward_joints, parts, prior, rotations
+from smpl_jax import Body, InputError, fitting, parts, prior, root_joint, rotations
 
 _OPTIONS = fitting.Options(steps=5, prior=0.1, shape_prior=0.5, stay=4.0, outlier=3.0, loosen=1.0)
 # The errors to expect, in metres. Landmarks are surest where people label them.
@@ -60,9 +60,7 @@ def with_parameters(prediction: Prediction, known: Knowledge) -> Prediction:
         fitting.on_named(body, body.keypoint_names, prediction.keypoints, _FREE_VERTEX_ERROR / 4),
     ]
 
-    def root(betas: Array) -> Array:
-        return forward_joints(body, jnp.zeros((24, 3)), betas).joints[:, 0]
-
+    root = functools.partial(root_joint, body)
     first = fitting.Fit(
         start.pose, start.betas, start.camera, -root(start.betas), start.camera[:, 0]
     )

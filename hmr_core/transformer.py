@@ -1,10 +1,5 @@
-"""Transformer blocks whose products, forward and backward, all take operands of one type.
+"""Transformer blocks whose products, forward and backward, all take operands of one type."""
 
-With bfloat16 that doubles their speed on a recent CPU. Left to itself, JAX would multiply the
-float32 cotangents in float32.
-"""
-
-import functools
 from typing import Any
 
 import flax.linen as nn
@@ -13,31 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from hmr_core.layers import NEAR_ZERO
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 3))
-def product(dtype: Any, left: Array, right: Array, transposed: bool = False) -> Array:
-    """`left @ right` or `left @ right.mT` in float32, from operands first rounded to `dtype`."""
-    # On a CPU, XLA widens an operand that it sees transposed, and has no bfloat16 kernel for a
-    # product into which it later folds a transpose. The barriers hide both from it.
-    operands = jax.lax.optimization_barrier((left.astype(dtype), right.astype(dtype)))
-    subscripts = "...mk,...nk->...mn" if transposed else "...mk,...kn->...mn"
-    result = jnp.einsum(subscripts, *operands, preferred_element_type=jnp.float32)
-    return jax.lax.optimization_barrier(result)
-
-
-def _product_forward(dtype: Any, left: Array, right: Array, transposed: bool) -> Any:
-    operands = (left.astype(dtype), right.astype(dtype))
-    return product(dtype, *operands, transposed), operands
-
-
-def _product_backward(dtype: Any, transposed: bool, operands: Any, cotangent: Array) -> Any:
-    left, right = operands
-    first, second = (cotangent, left) if transposed else (left, cotangent)
-    return product(dtype, cotangent, right, not transposed), product(dtype, first.mT, second)
-
-
-product.defvjp(_product_forward, _product_backward)
+from hmr_core.products import product
 
 
 def attend(query: Array, key: Array, value: Array, heads: int, dtype: Any) -> Array:

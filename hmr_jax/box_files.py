@@ -50,7 +50,7 @@ def _read(path: Path) -> dict[tuple[str, ...], np.ndarray]:
         named = _by_name(json.loads(path.read_bytes()))
         # Windows's paths take both kinds of slash.
         return {PureWindowsPath(name).parts: _boxes(each) for name, each in named.items()}
-    except (ValueError, TypeError, LookupError, RecursionError) as error:
+    except Exception as error:  # JSON can put anything anywhere.
         raise InputError(f"{path} holds no boxes that can be read ({error}). {_FORMS}") from error
 
 

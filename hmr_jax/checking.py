@@ -133,7 +133,7 @@ def _to_pixels(batch: Example, points: Limbs) -> Limbs:
 
 
 def _read(split: datasets.Split, rows: np.ndarray, size: int) -> Example:
-    (batch,) = stream.evaluation_batches([split[int(row)] for row in rows], len(rows), (size, size))
+    (batch,) = stream.evaluation_batches(split, len(rows), (size, size), rows.tolist())
     return batch
 
 

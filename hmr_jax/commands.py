@@ -7,15 +7,16 @@ from ml_collections import ConfigDict
 
 from hmr_jax import devices, files, hosts, reports, runs, stages, training
 from hmr_jax.data import GENERATED, Data
-from hmr_jax.model import Model
+from hmr_jax.model import Config, Model
 from hmr_jax.protocols import PROTOCOLS
+from input_pipeline.datasets import fingerprint
 from input_pipeline.sampling import parse_mix
 from smpl_jax.errors import choose
 
 
 def train(settings: ConfigDict, workdir: Path) -> None:
     """Train or resume a run, then evaluate it."""
-    config = settings.to_dict()
+    config: Config = settings.to_dict()
     devices.check_batch_size(config["batch_size"])
     model, plan = Model(config), stages.plan(config)
     for stage in plan:
@@ -27,6 +28,8 @@ def train(settings: ConfigDict, workdir: Path) -> None:
     for name, split in sorted(needed, key=lambda item: item[0] == GENERATED):
         data.split(name, split)
 
+    mixed = sorted({name for name, split in needed if split == "train"})
+    config = runs.with_datasets(config, {x: fingerprint(data.split(x, "train")) for x in mixed})
     preview = data.preview(data.split(protocol.dataset, protocol.split))
     training.train(config, model, workdir, data.training, preview)
     (workdir / reports.MEAN_FILE).unlink(missing_ok=True)  # A later stage may have another mix.

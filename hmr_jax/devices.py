@@ -28,7 +28,9 @@ def check_batch_size(batch_size: int, pieces: int = 1) -> None:
 
 def parallel(function: Callable[..., Any], donate_first: bool = False) -> Callable[..., Any]:
     """The function, run on every device's slice of its arguments."""
-    return jax.pmap(function, axis_name=AXIS, donate_argnums=(0,) if donate_first else ())
+    # On a CPU, XLA copies every donated array before it updates it in place.
+    donated = (0,) if donate_first and jax.default_backend() != "cpu" else ()
+    return jax.pmap(function, axis_name=AXIS, donate_argnums=donated)
 
 
 def side_by_side(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -61,6 +63,11 @@ def places_in_batch(local_size: int) -> Int[Array, " local_size"]:
     return jax.lax.axis_index(AXIS) * local_size + jnp.arange(local_size)
 
 
+def shared_axis() -> str | None:
+    """None for one device, where XLA would still spend a minute combining a large step's means."""
+    return AXIS if jax.device_count() > 1 else None
+
+
 def mean(tree: Tree) -> Tree:
     """Inside `parallel`: the mean over all devices."""
-    return jax.lax.pmean(tree, AXIS)
+    return jax.lax.pmean(tree, AXIS) if shared_axis() else tree

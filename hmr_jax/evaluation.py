@@ -12,7 +12,7 @@ from hmr_core.example import Example
 from hmr_core.losses import has_centred_keypoints, true_mesh
 from hmr_core.prediction import Prediction, hip_centre
 from hmr_jax.protocols import Points, Protocol
-from smpl_jax import Body, cameras, forward_joints, joints, rotations
+from smpl_jax import Body, cameras, joints, root_joint, rotations
 
 MeanLabels = dict[str, Any]
 """The mean of each label, as lists. It holds nothing cut from the body, so a run can store it."""
@@ -128,5 +128,5 @@ def _predicted_points(prediction: Any, body: Body) -> Points:
 
 
 def _origin(betas: jax.Array, body: Body) -> Any:
-    """From the root joint, which no pose moves."""
-    return -forward_joints(body, jnp.zeros((24, 3)), betas).joints[:, :1]
+    """Seen from the root joint."""
+    return -root_joint(body, betas)[:, None]

@@ -21,7 +21,11 @@ class KeypointFile:
         """A list of names."""
         if default and key not in self:
             return tuple(default)
-        return tuple(self._array(key, "US", "names").astype(str).ravel().tolist())
+        values = self._array(key, "US", "names")
+        try:
+            return tuple(values.astype(str).ravel().tolist())
+        except (SystemError, UnicodeError) as error:
+            raise InputError(f"{self._path}: {key} is not text. Save it as Unicode.") from error
 
     def points(self, key: str, count: int, widths: Sequence[int]) -> np.ndarray:
         """A (people, count, width) array. One person's may lack the first axis."""

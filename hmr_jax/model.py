@@ -116,7 +116,7 @@ class Model:
 
     def network(self, train: bool, narrow: bool = False) -> nn.Module:
         """The module, for use inside `devices.parallel` when it trains."""
-        axis = devices.AXIS if train else None
+        axis = devices.shared_axis() if train else None
         layers = dataclasses.replace(self._layers, train=train, axis_name=axis, narrow=narrow)
         return self.method.network(layers)
 

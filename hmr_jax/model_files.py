@@ -1,9 +1,12 @@
 """Model files: a network's variables in safetensors, with a JSON header that describes them."""
 
+import contextlib
 import json
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 
+import jax
 import numpy as np
 import safetensors.numpy
 from flax import traverse_util
@@ -18,6 +21,7 @@ SHIPPED = {path.stem: path for path in (Path(__file__).parent / "models").glob("
 
 _LOG = logging.getLogger(__name__)
 _KEY = "hmr_jax"
+_LARGEST = 4096
 # All that predicting needs. The rest of a config would give away the trainer's folders.
 _REQUIRED = ("method", "model", "body", "body_fingerprint")
 _OPTIONAL = ("description", "refine", "trunk_sha256", "step")
@@ -37,12 +41,20 @@ def read(model: str | Path) -> tuple[Config, Variables]:
             config = json.loads(file.metadata()[_KEY])
             flat = {name: file.get_tensor(name).astype(np.float32) for name in file.keys()}  # noqa: SIM118
         version = config["format_version"]
-    except (safetensors.SafetensorError, LookupError, TypeError, ValueError) as error:
+    except (
+        safetensors.SafetensorError,
+        LookupError,
+        TypeError,
+        ValueError,
+        RecursionError,
+    ) as error:
         raise InputError(
             f"{path} is damaged or is not a model file. Make one with `hmr-jax export`."
         ) from error
     if version != FORMAT_VERSION or not config.keys() >= set(_REQUIRED):
         raise InputError(f"{path} was written by a later release. Upgrade hmr-jax.")
+    if any(isinstance(x, int | float) and x > _LARGEST for x in jax.tree.leaves(config["model"])):
+        raise InputError(f"{path} describes a network with a size over the limit of {_LARGEST}.")
     return config, traverse_util.unflatten_dict(flat, sep="/")
 
 
@@ -53,17 +65,33 @@ def load(
     stored, variables = read(source)
     if stored["body"] and not body and not Path(source).is_dir():
         raise InputError(f"{source} was trained with {stored['body']}. Give that file as --body.")
-    try:
+    with _blaming(source):
         settings = stored["model"] | ({"trunk_weights": str(trunk)} if trunk else {})
         # Float32 whatever it was trained in, so that every machine gives the same answer.
         fields = {"body": str(body) or stored["body"], "model": settings, "precision": "float32"}
         model = Model({**stored, **fields})
-    except (TypeError, KeyError) as error:
-        raise InputError(
-            f"{source} describes a network that this release lacks ({error}). Upgrade hmr-jax."
-        ) from error
-    model.check_fingerprints(stored, source)
+        model.check_fingerprints(stored, source)
+        _ = model.sizes  # It refuses a size that cannot work.
     return model, stored, variables
+
+
+def check_variables(variables: Variables, model: Model, source: str | Path) -> None:
+    """Refuse variables that are not those of the model."""
+    with _blaming(source):
+        _check_shapes(variables, model.shapes(), source)
+
+
+@contextlib.contextmanager
+def _blaming(source: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # A header can put anything anywhere.
+        raise InputError(
+            f"{source} is damaged, or describes a network that this release lacks ({error}). "
+            "Get it again, or upgrade hmr-jax."
+        ) from error
 
 
 def starting_variables(config: Config, model: Model) -> Variables:
@@ -72,7 +100,7 @@ def starting_variables(config: Config, model: Model) -> Variables:
     stored, variables = read(source)
     model.check_fingerprints(stored, source)
     if not config["borrow"]:
-        check_shapes(variables, model.shapes(), source)
+        check_variables(variables, model, source)
         return variables
     own = model.initialize(config["seed"])
     pairs = [entry.partition("=")[::2] for entry in config["borrow"].split(",")]
@@ -86,13 +114,12 @@ def starting_variables(config: Config, model: Model) -> Variables:
                 {ours: variables.get(kind, {}).get(theirs or ours)}
             )
             taken = traverse_util.unflatten_dict({k: offered[k] for k in wanted if k in offered})
-            check_shapes(taken, {ours: own[kind][ours]}, source)
+            _check_shapes(taken, {ours: own[kind][ours]}, source)
             own[kind] |= taken
     return own
 
 
-def check_shapes(variables: Variables, wanted: Variables, source: str | Path) -> None:
-    """Refuse variables that are not those of the network."""
+def _check_shapes(variables: Variables, wanted: Variables, source: str | Path) -> None:
     ours, theirs = (
         {name: np.shape(value) for name, value in traverse_util.flatten_dict(x, sep="/").items()}
         for x in (wanted, variables)

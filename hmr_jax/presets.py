@@ -82,6 +82,17 @@ def use_generated_people(config: ConfigDict) -> None:
     config.augmentation.update(rotation=10.0, color=0.1, scale=0.1, shift=0.04)
 
 
+def lift_then_look(
+    config: ConfigDict, mesh_losses: Mapping[str, float], steps: int, **lifting: Any
+) -> None:
+    """The extractors' starter stages: from landmarks to a mesh, and then from images."""
+    maps = {"heatmap_entropy": 1.0, "depth": 5.0, "bone_depth": 10.0}
+    upper = ("describer", "extractor")
+    lift = short_stage(config, 1500, 2e-3, mesh_losses, trains=upper, inputs="poses", **lifting)
+    main = short_stage(config, steps, 4e-3, {**maps, **mesh_losses}, gently=upper)
+    set_stages(config, {"lift": lift, "main": main})
+
+
 def compose(
     preset: str, recipes: Mapping[str, Callable[[], ConfigDict]], changes: Mapping[str, Change]
 ) -> ConfigDict:

@@ -29,13 +29,13 @@ def remembered(function: Callable[..., Any], settings: object = None) -> Callabl
         recipe = (_environment(), function.__qualname__, settings, tree, types)
         path = runtime.programs_folder() / f"{hashlib.sha256(repr(recipe).encode()).hexdigest()}"
         with contextlib.suppress(Exception):  # Absent or damaged: trace it again.
-            return jax.jit(jax.export.deserialize(bytearray(path.read_bytes())).call)
+            return _compiled(bytearray(path.read_bytes()))
         flat = jax.jit(lambda *leaves: function(*jax.tree.unflatten(tree, leaves)))
         traced = jax.export.export(flat)(*(jax.ShapeDtypeStruct(*x) for x in types)).serialize()
         with contextlib.suppress(OSError):  # A cache that cannot be written only costs time.
             files.write_bytes(path, bytes(traced))
         # Read back, so that this process compiles exactly what later ones will look for.
-        return jax.jit(jax.export.deserialize(traced).call)
+        return _compiled(traced)
 
     def call(*arguments: Any) -> Any:
         leaves, tree = jax.tree.flatten(arguments)
@@ -49,6 +49,12 @@ def keep_compiled() -> None:
     """Switch on JAX's compilation cache, unless the program that imports us already has."""
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(runtime.programs_folder()))
+
+
+def _compiled(traced: bytearray) -> Callable[..., Any]:
+    # Here too, for a user's own program, whose XLA flags are not ours to set.
+    options = runtime.CPU_OPTIONS if jax.default_backend() == "cpu" else None
+    return jax.jit(jax.export.deserialize(traced).call, compiler_options=options)
 
 
 @functools.cache

@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-import smpl_jax
 from hmr_core import crops, mirroring, refining
 from hmr_core.example import AnyArray
 from hmr_core.lens import Lens
@@ -20,7 +19,7 @@ from hmr_jax import model_files, programs
 from hmr_jax.model import Constants
 from hmr_jax.people import Row
 from hmr_jax.scenes import Scene
-from smpl_jax import InputError, fitting, rotations
+from smpl_jax import InputError, fitting, root_joint, rotations
 from smpl_jax.precision import matmul
 
 _FAR_AWAY = 1e-4  # A crop's half side over the focal length, at which perspective is weak.
@@ -86,7 +85,7 @@ class Recovery:
 
     def _cut(self, scene: Scene, row: int) -> tuple[Row, np.ndarray, Lens]:
         box, focal = scene.boxes[row], scene.focal_length
-        square = crops.square_box(np.array([box[:2], box[:2] + box[2:]]), scene.margin)
+        square = crops.around_box(box, scene.margin)
         image = crops.warp(scene.image, crops.pixels_to_crop(square), self.model.sizes[0])
         if self._refines and scene.is_cut_off(row):
             image = crops.soften(image, _CUT_OFF_DETAIL)
@@ -107,7 +106,7 @@ class Recovery:
     ) -> tuple[dict[str, jax.Array], dict[str, jax.Array]]:
         """The prediction for the crop, and the body in the picture's camera."""
         # Here, since it takes a trace, which a remembered program does not need.
-        model_files.check_shapes(variables, self.model.shapes(), self._source)
+        model_files.check_variables(variables, self.model, self._source)
         views, body = jnp.vstack([images, images[:, :, ::-1]]) if mirror else images, knowledge.body
         found = refining.with_parameters(
             self.model.apply(variables, views, constants, narrow), knowledge
@@ -120,7 +119,6 @@ class Recovery:
         assert found.pose is not None and found.betas is not None
         root = matmul(lens.turn, rotations.axis_angle_to_matrix(found.pose[:, 0]))
         pose = found.pose.at[:, 0].set(rotations.matrix_to_axis_angle(root))
-        pelvis = smpl_jax.forward_joints(body, pose, found.betas).joints[:, 0]
         crop = {name: x for name in _OF_THE_CROP if (x := getattr(found, name)) is not None}
-        translation = lens.place(found.camera) - pelvis
+        translation = lens.place(found.camera) - root_joint(body, found.betas)
         return crop, {"pose": pose, "betas": found.betas, "translation": translation}

@@ -20,6 +20,7 @@ _FREE_FIELDS = (
     *("max_steps", "log_every", "checkpoint_every", "rematerialize"),
     *("protocol", "refine", "description"),
 )
+_DATASETS = "dataset_fingerprints"
 _FREE_PATHS = ("body", "data.root", "model.trunk_weights")
 
 
@@ -40,12 +41,18 @@ def read_config(workdir: Path) -> Config:
 def checked_config(workdir: Path, config: Config, fingerprints: Config, resuming: bool) -> Config:
     """The config as a run records it. A run that resumes must not change what it is training."""
     stamped = {**config, "format_version": FORMAT_VERSION, **fingerprints}
-    if resuming and (changes := _changes(read_config(workdir), json.loads(json.dumps(stamped)))):
+    before = read_config(workdir) if resuming else {}
+    if resuming and (changes := _changes(before, json.loads(json.dumps(stamped)))):
         raise InputError(
             f"{workdir} was trained with another config: {'; '.join(changes)}. "
             "Restore those fields, or choose another --workdir."
         )
-    return stamped
+    return stamped | {_DATASETS: before.get(_DATASETS, {}) | config.get(_DATASETS, {})}
+
+
+def with_datasets(config: Config, fingerprints: dict[str, str]) -> Config:
+    """The config, knowing what its datasets hold. They may move, but not be swapped."""
+    return {**config, _DATASETS: fingerprints}
 
 
 def write_config(workdir: Path, stamped: Config) -> None:
@@ -69,13 +76,17 @@ def exclusive(workdir: Path) -> Iterator[None]:
 
 def recipe(config: Config) -> dict[str, Any]:
     """The fields that decide what a run learns, by their dotted names."""
-    fields = traverse_util.flatten_dict(config, sep=".")
+    fields = traverse_util.flatten_dict({**config, _DATASETS: {}}, sep=".")
     return {k: value for k, value in fields.items() if k not in (*_FREE_FIELDS, *_FREE_PATHS)}
 
 
 def _changes(old: Config, new: Config) -> list[str]:
     before, after = recipe(old), recipe(new)
     return [
+        f"the dataset {name} was {was} and is now {new[_DATASETS][name]}"
+        for name, was in old.get(_DATASETS, {}).items()
+        if new.get(_DATASETS, {}).get(name, was) != was
+    ] + [
         f"{field} was {before.get(field)!r} and is now {after.get(field)!r}"
         for field in sorted(before.keys() | after.keys())
         if before.get(field) != after.get(field)

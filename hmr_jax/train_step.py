@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.flatten_util import ravel_pytree
 
 from hmr_core.example import Example
 from hmr_jax import devices
@@ -73,7 +74,7 @@ def make_step(
         updates, moments = optimizer.update(gradients, state.optimizer, trained)
         variables = {"params": params | optax.apply_updates(trained, updates)}
         variables |= {"batch_stats": stats | new_stats} if stats else {}
-        metrics["gradient_norm"] = optax.tree.norm(gradients)
+        metrics["gradient_norm"] = jnp.linalg.norm(ravel_pytree(gradients)[0])
         metrics["learning_rate"] = stage.learning_rates()(state.step - stage.span.start)
         return TrainState(state.step + 1, state.seed, variables, moments), metrics
 

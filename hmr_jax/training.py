@@ -7,6 +7,7 @@ import logging
 import math
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from hmr_jax.model import Config, Model, Variables
 from hmr_jax.train_step import Metrics, begin_stage, make_step
 
 _LOG = logging.getLogger(__name__)
-_STEPS_BETWEEN_POLLS = 10
+_STEPS_BETWEEN_POLLS, _STEPS_TO_TIME = 10, 50
 
 Batches = Callable[[stages.Stage, range], Iterable[Example]]
 """Gives one batch for each of some steps of a stage."""
@@ -89,7 +90,7 @@ class _Loop:
         state, take_step = devices.replicate(state), make_step(self.model, stage)
 
         unread: collections.deque[tuple[int, Metrics]] = collections.deque()
-        for before, batch in zip(steps, batches(stage, steps), strict=True):
+        for before, batch in zip(steps, _paced(stage.name, batches(stage, steps)), strict=True):
             state, metrics = take_step(state, devices.shard(batch), self.model.constants)
             step, stopping = before + 1, self._stopping(before)
             showing = (
@@ -124,6 +125,19 @@ class _Loop:
         self.logs.progress(step, stage.name, values["loss"])
         if step % self.config["log_every"] == 0 or step == self.config["max_steps"]:
             self.logs.scalars(step, stage.name, values)
+
+
+def _paced(name: str, batches: Iterable[Example]) -> Iterator[Example]:
+    """The batches, and then a word on the speed. The first step, which compiles, is left out."""
+    count, waited, start, asked = 0, 0.0, 0.0, 0.0
+    for count, batch in enumerate(batches):
+        waited += time.perf_counter() - asked if count else 0
+        yield batch
+        asked = time.perf_counter()
+        start = start or asked
+    if count >= _STEPS_TO_TIME:
+        rate, share = count / (asked - start), 100 * waited / (asked - start)
+        _LOG.info("%s took %.1f steps a second, and waited %.1f%% for data", name, rate, share)
 
 
 @contextlib.contextmanager

@@ -121,8 +121,9 @@ def augment_stored(
 
 def reframe(example: Example, view: View, image_size: int, map_size: int) -> Example:
     """The same person through another view."""
-    if view.flip:
-        example = _mirror(example, view.uv_mirror)
+    if view.flip:  # Turning the other way first gives the same, and mirrors fewer pixels.
+        opposite = View(False, -view.angle, view.zoom, (-view.shift[0], view.shift[1]))
+        return _mirror(reframe(example, opposite, image_size, map_size), view.uv_mirror)
     turn = Rotation.from_rotvec([0, 0, view.angle])
     matrix = turn.as_matrix()
     affine = np.column_stack([view.zoom * matrix[:2, :2], view.shift])

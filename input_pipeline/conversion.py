@@ -103,7 +103,7 @@ def _cut(sample: Sample, picture: np.ndarray) -> tuple[str, np.ndarray, Example,
             f"{sample.size}. Give the photo as it was when it was labelled."
         )
     crop = _masked(sample) if sample.mask else sample.crop
-    box = samples.around_box((0, 0, *size) if crop is None else crop, CONTEXT)
+    box = crops.around_box((0, 0, *size) if crop is None else crop, CONTEXT)
     if not (np.isfinite(box).all() and box[2] > 2):
         raise InputError(f"The box of {sample.name} is empty. Give labels in pixels.")
     to_crop = crops.pixels_to_crop(box)

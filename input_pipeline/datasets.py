@@ -1,5 +1,6 @@
 """Prepared datasets on disk: TFDS folders of ArrayRecord files, which allow random access."""
 
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -97,6 +98,12 @@ def names(split: Split) -> list[str]:
         for start in range(0, len(split), 256)
     )
     return [name.decode() for x in chunks for name in tf.io.parse_example(x, spec)["name"].numpy()]
+
+
+def fingerprint(split: Split) -> str:
+    """Its length and some of its names. Preparing the same source again gives the same."""
+    some = names([split[row] for row in range(0, len(split), max(1, len(split) // 16))])
+    return f"{len(split)} examples ({zlib.crc32(repr(some).encode()):08x})"
 
 
 def parse(records: Any) -> Example:

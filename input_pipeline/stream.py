@@ -14,7 +14,7 @@ from input_pipeline.offline_tensorflow import tf
 from input_pipeline.sampling import Sampler
 from smpl_jax import InputError
 
-_WORKERS = min(4, max(1, (os.cpu_count() or 1) // 2))  # More would only queue for the GIL.
+_WORKERS = min(4, os.cpu_count() or 1)  # More would only queue for the GIL.
 
 
 def training_batches(

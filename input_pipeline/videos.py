@@ -65,7 +65,7 @@ class Video:
         try:
             with av.open(f"file:{self.path}", options=_OPTIONS) as container:
                 stream = container.streams.video[0]
-                if stream.width * stream.height > _MOST_PIXELS:
+                if stream.codec_context.width * stream.codec_context.height > _MOST_PIXELS:
                     raise InputError(f"{self.path} is larger than 8K. Save a smaller copy.")
                 yield container, stream
         except (av.FFmpegError, IndexError, StopIteration) as error:

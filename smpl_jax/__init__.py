@@ -15,7 +15,15 @@ from smpl_jax import (
 from smpl_jax.body import NUM_BETAS, Body
 from smpl_jax.errors import InputError
 from smpl_jax.loading import load
-from smpl_jax.posing import Posed, PosedJoints, forward, forward_joints, forward_matrices, regress
+from smpl_jax.posing import (
+    Posed,
+    PosedJoints,
+    forward,
+    forward_joints,
+    forward_matrices,
+    regress,
+    root_joint,
+)
 
 __all__ = [
     "NUM_BETAS",
@@ -36,6 +44,7 @@ __all__ = [
     "raster",
     "regress",
     "render",
+    "root_joint",
     "rotations",
     "transfer",
 ]

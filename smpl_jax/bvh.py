@@ -12,6 +12,7 @@ from smpl_jax.errors import InputError
 from smpl_jax.joints import PARENTS, SKELETON
 
 COLLAR_SHARE = 0.2  # Of the arm's swing. Without it, shoulders look square when arms hang.
+_LARGEST, _MOST_ROTATIONS = 64 << 20, 10_000_000
 
 
 class Motion(NamedTuple):
@@ -26,10 +27,16 @@ class Motion(NamedTuple):
 def read(path: Path) -> Motion:
     """Parse a BVH file, dropping its translations."""
     try:
+        if path.stat().st_size > _LARGEST:
+            raise ValueError(f"it is over the limit of {_LARGEST >> 20} MiB")
         hierarchy, motion = re.split(r"\bMOTION\b", path.read_text("latin1"))
         names, parents, offsets, channels = _parse_hierarchy(hierarchy)
         words = motion.replace(":", " ").split()
         frames = np.array(words[5:], float).reshape(int(words[1]), sum(map(len, channels)))
+        if not frames.size or not np.isfinite([frames.sum(), np.sum(offsets)]).all():
+            raise ValueError("it has no motion, or values that are not finite")
+        if len(frames) * len(names) > _MOST_ROTATIONS:
+            raise ValueError(f"its joints and frames are over the limit of {_MOST_ROTATIONS:,}")
         columns = np.split(frames, np.cumsum([len(own) for own in channels])[:-1], axis=1)
         rest, rotations = np.array(offsets), list[Rotation]()
         for joint, parent in enumerate(parents):

@@ -95,7 +95,7 @@ class _BodyFile:
             raise self.error(f"it has no {key}")
         try:
             array = safe_arrays.to_array(self.entries[key]).astype(np.float64)
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        except Exception as error:  # A pickle can put anything anywhere.
             raise self.error(f"{key} is not an array of numbers ({error})") from error
         sizes = zip(shape, array.shape, strict=False)
         if array.ndim != len(shape) or any(want not in (None, got) for want, got in sizes):

@@ -15,7 +15,7 @@ from smpl_jax.joints import PARENTS
 from smpl_jax.precision import einsum, matmul
 from smpl_jax.rotations import axis_angle_to_matrix
 
-_CPU_POINTS_AT_ONCE = 1 << 18  # 32 SMPL meshes.
+_CPU_POINTS_AT_ONCE = 1 << 19  # 64 SMPL meshes.
 
 
 class Posed(NamedTuple):
@@ -72,6 +72,11 @@ def forward_matrices(
         keypoints=einsum("ka,bac->bkc", body.keypoint_regressor, anchors),
     )
     return Posed(*(points.reshape(*batch, *points.shape[1:]) for points in posed))
+
+
+def root_joint(body: Body, betas: Float[Array, "*b 10"]) -> Float[Array, "*b 3"]:
+    """Where `forward` puts the pelvis, which no pose moves."""
+    return body.joint_basis[0, 0] + matmul(betas, body.joint_basis[1:, 0])
 
 
 def regress(body: Body, vertices: Float[Array, "*b vertices 3"]) -> Posed:

@@ -39,12 +39,18 @@ class PosePrior(NamedTuple):
 def load(path: str | os.PathLike[str] | None = None) -> PosePrior:
     """Read a prior that `tools/fit_pose_prior.py` wrote, or the shipped one."""
     entries = safe_arrays.read(Path(path) if path else SHIPPED_PRIOR)
-    if not entries.keys() >= set(_STORED) or np.any(entries.get("format_version") != 1):
-        raise InputError(f"{path} is not a pose prior. Make one with tools/fit_pose_prior.py.")
-    weights, means, factors = (entries[field] for field in _STORED)
-    covariances = factors[:, JOINTS] @ factors[:, JOINTS].mT + _FLOOR**2 * np.eye(69)
-    offsets = np.linalg.slogdet(covariances).logabsdet / 2 - np.log(weights)
-    arrays = (weights, means, factors, np.linalg.inv(covariances), offsets - offsets.min())
+    try:
+        weights, means, factors = (entries[field].astype(float) for field in _STORED)
+        shapes = [(len(weights), *[72] * axes) for axes in range(3)]
+        if entries["format_version"] != 1 or [weights.shape, means.shape, factors.shape] != shapes:
+            raise ValueError
+        covariances = factors[:, JOINTS] @ factors[:, JOINTS].mT + _FLOOR**2 * np.eye(69)
+        offsets = np.linalg.slogdet(covariances).logabsdet / 2 - np.log(weights)
+        arrays = (weights, means, factors, np.linalg.inv(covariances), offsets - offsets.min())
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{path} is not a pose prior. Make one with tools/fit_pose_prior.py."
+        ) from error
     return PosePrior(*(jax.device_put(np.asarray(array, np.float32)) for array in arrays))
 
 

@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from smpl_jax.cameras import homogeneous
 
-_CHUNK = 4096
+_CHUNK = 8192
 
 
 class Fragments(NamedTuple):

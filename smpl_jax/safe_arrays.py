@@ -10,7 +10,7 @@ import pickle
 import zipfile
 from collections.abc import Collection
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from smpl_jax.errors import InputError
 
 MAX_BYTES = 1 << 30
 """The most that a file, or any array in it, may hold. SMPL's largest release has 247 MB."""
+
+_LISTED_BYTES = 64  # About what NumPy spends on each value of a nested list.
 
 
 class _Record:
@@ -43,7 +45,13 @@ _KNOWN_GLOBALS = {
 }
 
 
-class _Unpickler(pickle.Unpickler):
+class _Unpickler(pickle._Unpickler):
+    """Python's own. The C one allocates whatever a few bytes of a file ask it to."""
+
+    dispatch = pickle._Unpickler.dispatch | {
+        pickle.BYTEARRAY8[0]: pickle._Unpickler.dispatch[pickle.BINBYTES8[0]]
+    }
+
     def find_class(self, module: str, name: str) -> Any:
         if name == "_reconstructor" and module in ("copy_reg", "copyreg"):
             return lambda stand_in, *_: stand_in()
@@ -66,8 +74,10 @@ def read(path: Path, only: Collection[str] = ()) -> dict[str, Any]:
         raise InputError(f"{path}: no such file. Give the path of a .pkl or .npz file.")
     try:
         _check_size(path.stat().st_size)
-        with path.open("rb") as file:
-            entries = _read_npz(file, only) if path.suffix.lower() == ".npz" else _unpickle(file)
+        if path.suffix.lower() == ".npz":
+            entries = _read_npz(path, only)
+        else:
+            entries = _unpickle(io.BytesIO(path.read_bytes()))
     except (InputError, OSError) as error:
         raise InputError(f"{path} cannot be read: {error}.") from error
     except Exception as error:  # A damaged pickle can fail with nearly any exception.
@@ -83,6 +93,7 @@ def read(path: Path, only: Collection[str] = ()) -> dict[str, Any]:
 def to_array(entry: Any) -> np.ndarray:
     """A dense array from a NumPy, chumpy or SciPy sparse entry."""
     if not isinstance(entry, _Record):
+        _check_size(_LISTED_BYTES * _listed_values(entry))
         return np.asarray(entry)
     kind, state = type(entry).__name__, entry.state
     if kind == "Ch":
@@ -127,21 +138,37 @@ def to_coordinates(entry: Any) -> tuple[tuple[int, int], tuple[np.ndarray, np.nd
     return shape, (rows, columns), values
 
 
+def _listed_values(entry: Any) -> int:
+    """A pickle can put one list in another many times over, for a few bytes each."""
+    count = 1
+    for _ in range(64):  # NumPy's most axes.
+        if isinstance(entry, list | tuple) and entry:
+            count, entry = count * len(entry), entry[0]
+    return count
+
+
 def _from_bytes(data: str | bytes, dtype: _Record) -> np.ndarray:
     raw = data.encode("latin1") if isinstance(data, str) else data
     return np.frombuffer(raw, dtype.state[1] + dtype.args[0])
 
 
-def _unpickle(file: IO[bytes]) -> Any:
+def _unpickle(file: io.BytesIO) -> Any:
     return _Unpickler(file, encoding="latin1").load()
 
 
-def _read_npz(file: IO[bytes], only: Collection[str]) -> dict[str, Any]:
-    with zipfile.ZipFile(file) as archive:
+def _read_npz(path: Path, only: Collection[str]) -> dict[str, Any]:
+    entries = {}
+    with zipfile.ZipFile(path) as archive:
         _check_size(sum(member.file_size for member in archive.infolist()))
-        keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
-        wanted = [key for key in keys if key in only or not only]
-        return {key: _read_npy(archive.read(f"{key}.npy")) for key in wanted}
+        for member in archive.infolist():
+            key = member.filename.removesuffix(".npy")
+            if key != member.filename and (key in only or not only):
+                # Only so does zipfile unpack no more than the member says that it holds.
+                if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise InputError("it is not compressed as NumPy does it. Use np.savez")
+                with archive.open(member) as file:
+                    entries[key] = _read_npy(file.read(member.file_size))
+    return entries
 
 
 def _read_npy(content: bytes) -> Any:
@@ -151,6 +178,7 @@ def _read_npy(content: bytes) -> Any:
     shape, fortran, dtype = header(file)
     if dtype.hasobject:
         return _unpickle(file)
+    _check_size(8 * math.prod(shape))  # As it will be, once it is converted.
     values = np.frombuffer(content, dtype, offset=file.tell())
     return values.reshape(shape, order="F" if fortran else "C")
 

@@ -131,7 +131,7 @@ def write_video(path, pictures, times, rotation=0, aspect=1):
 
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", 10, {"crf": "12"})
-        stream.height, stream.width = pictures[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
         stream.codec_context.time_base = tick = Fraction(1, 1000)
         stream.codec_context.sample_aspect_ratio = Fraction(aspect)
         stream.set_display_rotation(rotation)
@@ -140,4 +140,31 @@ def write_video(path, pictures, times, rotation=0, aspect=1):
             frame.pts, frame.time_base = round(1000 * time), tick
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+    return path
+
+
+def write_clip(path, frames, arm="1 0 0"):
+    """A BVH file. Columns: 6 for the root, then 3 for each joint in the order written."""
+
+    def chain(links, tip="End Site { OFFSET 0 0 1 }"):
+        for name, offset in reversed(links):
+            channels = "CHANNELS 3 Zrotation Xrotation Yrotation"
+            tip = f"JOINT rig:{name}\n{{\n OFFSET {offset}\n {channels}\n {tip}\n}}\n"
+        return tip
+
+    def limb(side, names, first, rest):
+        flip = "" if side == "Left" else "-"
+        return chain([(side + name, flip + (rest if i else first)) for i, name in enumerate(names)])
+
+    sides = ("Left", "Right")
+    legs = [limb(side, ["UpLeg", "Leg", "Foot"], "1 0 0", "1 -4 0") for side in sides]
+    arms = [limb(side, ["Arm", "ForeArm", "Hand"], "2 1 0", arm) for side in sides]
+    spine = chain([("Spine", "0 4 0")], "".join(arms) + chain([("Head", "0 3 0")]))
+    root = "CHANNELS 6 Xposition Yposition Zposition Zrotation Xrotation Yrotation"
+    rows = "\n".join(" ".join(map(str, row)) for row in frames)
+    path.write_text(
+        f"HIERARCHY\nROOT Hips\n{{\nOFFSET 0 0 0\n{root}\n{''.join(legs)}{spine}}}\n"
+        f"MOTION\nFrames: {len(frames)}\nFrame Time: 0.1\n{rows}\n",
+        newline="\r\n",
+    )
     return path

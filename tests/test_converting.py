@@ -12,7 +12,7 @@ from hmr_core.trunks import pretrained
 from hmr_jax import cli, model_files
 from hmr_jax.model import Constants
 from smpl_jax import forward_matrices, graphs, rotations
-from tests.miniatures import write_smpl
+from tests.staging import write_smpl
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.parity

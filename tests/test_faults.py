@@ -7,7 +7,7 @@ import time
 import numpy as np
 import pytest
 
-from tests.support import ROOT, finish, logged, report, start
+from tests.support import ROOT, finish, logged, report, start, write_lsp
 
 pytest.importorskip("tensorflow_datasets")
 pytestmark = pytest.mark.slow
@@ -94,6 +94,19 @@ def test_a_run_resumes_on_another_number_of_devices(whole, four, tmp_path):
     for source, devices in ((whole, 4), (four, 1)):
         finish(begin(run := copy_until(4, source, tmp_path / source.name), devices=devices))
         np.testing.assert_allclose(losses(run), losses(whole), rtol=1e-3)
+
+
+def test_a_dataset_may_move_but_not_be_swapped(tmp_path):
+    for name, count in (("first", 12), ("other", 17)):
+        write_lsp(tmp_path / name / "download", count)
+        words = ("data", "prepare", "lsp", f"{name}/download", f"--out={name}/lsp")
+        finish(start(tmp_path, ["-m", "hmr_jax"], *words))
+    fields = {"stages.lift.steps": 0, "stages.main.data": "lsp", "max_steps": 1}
+    finish(begin(run := tmp_path / "run", **fields, **{"data.root": "first"}))
+    output = finish(begin(run, **fields, **{"data.root": "other"}), fails=True)
+    assert "the dataset lsp was 9 examples" in output
+    (tmp_path / "first").rename(tmp_path / "moved")
+    assert "has finished" in finish(begin(run, **fields, **{"data.root": "moved"}))
 
 
 def on_two_hosts(workdir, **fields):

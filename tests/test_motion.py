@@ -7,34 +7,7 @@ import pytest
 
 import smpl_jax
 from smpl_jax import bvh, joints, prior
-from tests.support import ROOT
-
-
-def write_clip(path, frames, arm="1 0 0"):
-    """A BVH file. Columns: 6 for the root, then 3 for each joint in the order written."""
-
-    def chain(links, tip="End Site { OFFSET 0 0 1 }"):
-        for name, offset in reversed(links):
-            channels = "CHANNELS 3 Zrotation Xrotation Yrotation"
-            tip = f"JOINT rig:{name}\n{{\n OFFSET {offset}\n {channels}\n {tip}\n}}\n"
-        return tip
-
-    def limb(side, names, first, rest):
-        flip = "" if side == "Left" else "-"
-        return chain([(side + name, flip + (rest if i else first)) for i, name in enumerate(names)])
-
-    sides = ("Left", "Right")
-    legs = [limb(side, ["UpLeg", "Leg", "Foot"], "1 0 0", "1 -4 0") for side in sides]
-    arms = [limb(side, ["Arm", "ForeArm", "Hand"], "2 1 0", arm) for side in sides]
-    spine = chain([("Spine", "0 4 0")], "".join(arms) + chain([("Head", "0 3 0")]))
-    root = "CHANNELS 6 Xposition Yposition Zposition Zrotation Xrotation Yrotation"
-    rows = "\n".join(" ".join(map(str, row)) for row in frames)
-    path.write_text(
-        f"HIERARCHY\nROOT Hips\n{{\nOFFSET 0 0 0\n{root}\n{''.join(legs)}{spine}}}\n"
-        f"MOTION\nFrames: {len(frames)}\nFrame Time: 0.1\n{rows}\n",
-        newline="\r\n",
-    )
-    return path
+from tests.support import ROOT, write_clip
 
 
 def direction(body, pose, start, end):

@@ -53,6 +53,25 @@ def test_the_body_matches_ray_casting_at_any_distance(body, offset):
     assert_matches_rays(body.template * UPRIGHT + np.array(offset), body.faces, 70, (48, 40))
 
 
+def test_culling_changes_nothing_of_a_closed_body_and_drops_what_faces_away(body):
+    projection = cameras.crop_matrix(jnp.array([1.0, 0, 0]), 96, inverse_distance=0.3)
+    vertices = body.template * UPRIGHT
+    both, front = (raster.rasterize(vertices, body.faces, projection, (96, 96), c) for c in (0, 1))
+    assert np.mean(both.face == front.face) > 0.999
+    back = raster.rasterize(vertices, body.faces[:, ::-1], projection, (96, 96), cull=True)
+    assert np.mean((back.depth > front.depth)[front.face >= 0]) > 0.99
+
+
+def test_triangles_too_large_for_one_pass_keep_their_order_in_depth():
+    sheet = np.array([[-9.0, -9, 1], [9, -9, 1], [0, 9, 1]])
+    vertices = np.vstack([sheet * [1, 1, depth] for depth in (2, 1, 3)])
+    faces = np.pad(np.arange(9).reshape(3, 3), ((0, 100_000), (0, 0)))
+    projection = cameras.crop_matrix(jnp.array([1.0, 0, 0]), 256)
+    faces[3:] = len(vertices)
+    fragments = raster.rasterize(np.vstack([vertices, [99, 99, 1]]), faces, projection, (256, 256))
+    assert (fragments.face == 1).all()
+
+
 def test_edges_through_pixel_centres_leave_no_crack():
     y, x = np.mgrid[-1:22, -1:22] * 3 + 0.5
     depth = np.random.default_rng(0).uniform(1, 3, x.shape)

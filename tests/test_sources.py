@@ -17,6 +17,7 @@ from hmr_jax.model import load_body
 from input_pipeline import datasets, stream
 from input_pipeline.augmentation import View, reframe
 from smpl_jax import InputError, companions
+from tests import formats, staging
 from tests import miniatures as mini
 from tests.support import ROOT, finish, logged, report, start
 
@@ -45,8 +46,8 @@ class Library:
     """Writes and converts each miniature once."""
 
     def __init__(self, folder):
-        self.folder, self.model = folder, mini.write_smpl(folder / "smpl")
-        self.studio, self.body, self._shots = mini.Studio(self.model), load_body(self.model), {}
+        self.folder, self.model = folder, staging.write_smpl(folder / "smpl")
+        self.studio, self.body, self._shots = staging.Studio(self.model), load_body(self.model), {}
 
     def prepared(self, layout):
         (name, write, _), source, out = (
@@ -82,7 +83,7 @@ def test_known_joints_come_back_on_their_pictures(library, layout):
         batch = library.batch(layout, split)
         assert batch.has_keypoints_2d[:, :12].all()
         pixels = batch.box[:, None, :2] + (batch.keypoints_2d + 1) / 2 * batch.box[:, None, 2:]
-        true = np.array([mini.pick(shot.pixels, mini.J24) for shot in shots])
+        true = np.array([staging.pick(shot.pixels, staging.J24) for shot in shots])
         np.testing.assert_allclose(
             pixels[batch.has_keypoints_2d], true[batch.has_keypoints_2d], atol=0.01
         )
@@ -91,7 +92,7 @@ def test_known_joints_come_back_on_their_pictures(library, layout):
         if given is None:
             assert not batch.has_keypoints_3d.any() and not batch.has_body.any()
         elif layout != "up3d":  # Its joints are the skeleton's, and not regressed.
-            rows = [mini.J24.index(name) for name in mini.RIGHT_FIRST]
+            rows = [staging.J24.index(name) for name in staging.RIGHT_FIRST]
             assert batch.has_keypoints_3d[:, rows].all()
             true = np.array([shot.joints for shot in shots])
             np.testing.assert_allclose(
@@ -110,7 +111,7 @@ def test_training_samples_get_bodies_whose_maps_cover_their_people(library, layo
         is_given = row < LAYOUTS[layout][2]
         misses = np.linalg.norm(centred(meshes.vertices[row]) - centred(shot.vertices), axis=-1)
         assert misses.mean() < (1e-4 if is_given else 0.06)
-        corners = (mini.project(shot.vertices) - batch.box[row, :2]) / batch.box[
+        corners = (staging.project(shot.vertices) - batch.box[row, :2]) / batch.box[
             row, 2:
         ] * SIZE - 0.5
         true = np.zeros((SIZE, SIZE), np.uint8)
@@ -242,7 +243,7 @@ def test_the_manuals_own_photos_example_converts_and_a_resized_photo_is_refused(
     (tmp_path / "labels.json").write_text(labels, "utf-8-sig")
     (image,) = json.loads(labels)["images"]
     photo = np.zeros((image["height"], image["width"], 3), np.uint8)
-    cv2.imwrite(str(mini.fresh(tmp_path / "images" / image["file_name"])), photo)
+    cv2.imwrite(str(formats.fresh(tmp_path / "images" / image["file_name"])), photo)
     command("data", "prepare", "coco", tmp_path, "--out", tmp_path / "a")
     (batch,) = stream.evaluation_batches(
         datasets.Dataset(tmp_path / "a").split("train", body), 1, (8, 8)
@@ -256,7 +257,7 @@ def test_the_manuals_own_photos_example_converts_and_a_resized_photo_is_refused(
 def test_both_leg_orders_and_both_extra_regressors_load_alike(library, tmp_path):
     model = shutil.copytree(library.model.parent, tmp_path / "smpl") / library.model.name
     template, left_first = library.body.template, np.load(model.parent / "J_regressor_h36m.npy")
-    right_first = left_first[[mini.LEFT_FIRST.index(name) for name in mini.RIGHT_FIRST]]
+    right_first = left_first[[staging.LEFT_FIRST.index(name) for name in staging.RIGHT_FIRST]]
     (model.parent / "J_regressor_h36m.npy").unlink()
     np.save(model.parent / "J_regressor_h36m_correct.npy", right_first)
     for each in (model, library.model):

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from hmr_core import transformer
+from hmr_core import products, transformer
 from hmr_core.layers import Layers
-from hmr_core.trunks import TRUNKS
+from hmr_core.trunks import TRUNKS, dinov2
 from smpl_jax import InputError
 from tests.support import write_tiny_trunk
 
@@ -25,7 +25,7 @@ class ProductTest(chex.TestCase):
                 @self.variant
                 def run(left, right, dtype=dtype, flip=flip):
                     def multiply(a, b):
-                        return transformer.product(dtype, a, b.mT if flip else b, flip)
+                        return products.product(dtype, a, b.mT if flip else b, flip)
 
                     value, pull = jax.vjp(multiply, left, right)
                     return value, *pull(jnp.asarray(weights))
@@ -76,3 +76,27 @@ def test_weights_of_another_size_are_refused(tiny):
     _, images, frozen, _ = tiny
     with pytest.raises(InputError, match="facebook/dinov2-small"):
         TRUNKS["dinov2_small"](Layers()).apply({"frozen": frozen}, images)
+
+
+def test_merged_adapters_give_what_they_gave_apart(tiny):
+    trunk, images, frozen, fresh = tiny
+    adapters = jax.tree.map(lambda x: RNG.normal(0, 0.1, x.shape).astype("f"), fresh["params"])
+    merged = dinov2.merge_adapters(frozen, adapters)
+    with jax.default_matmul_precision("highest"):
+        apart = jax.jit(trunk.apply)({"frozen": frozen, "params": adapters}, images)
+        chex.assert_trees_all_close(
+            jax.jit(trunk.apply)({"frozen": merged}, images), apart, atol=1e-4
+        )
+
+
+def test_a_narrow_trunk_sees_the_middle_columns_only(tiny):
+    trunk, _, frozen, fresh = tiny
+    images = RNG.normal(size=(1, 14, 84, 3)).astype("f").repeat(3, axis=0)
+    images[1, :, :14] = images[1, :, 70:] = images[2, :, 14:28] = 0
+    tokens = jax.jit(trunk.clone(layers=Layers(narrow=True)).apply)(
+        fresh | {"frozen": frozen}, images
+    )
+    plain, without_sides, without_more = tokens[-1]
+    np.testing.assert_allclose(without_sides, plain, atol=1e-5)
+    np.testing.assert_array_equal(plain[np.array([1, 6])], plain[np.array([2, 5])])
+    assert abs(without_more - plain).max() > 0.01

@@ -36,7 +36,8 @@ def test_a_written_video_keeps_its_times_and_suits_browsers(tmp_path):
     writing.write(path := tmp_path / "a.mp4", odd, rate=10)
     np.testing.assert_allclose([frame.time for frame in Video(path)], UNEVEN, atol=1e-4)
     with av.open(path) as file:
-        assert (file.streams[0].codec.name, file.streams[0].pix_fmt) == ("h264", "yuv420p")
+        codec = file.streams[0].codec_context
+        assert (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
     assert path.read_bytes().index(b"moov") < path.read_bytes().index(b"mdat")
 
 
@@ -87,6 +88,24 @@ def test_slow_motion_needs_few_detections_and_arrivals_are_found_to_the_frame():
     lefts = {frame.number: boxes[0, 0] for frame, boxes in sighted if len(boxes)}
     assert lefts == pytest.approx({n: n for n in range(13, 70)})
     assert len(looks) < 20
+
+
+def test_a_still_picture_needs_few_detections_and_a_change_is_still_seen():
+    looks = []
+
+    def detect(picture):
+        looks.append(1)
+        return find_blocks(picture)
+
+    frames = list(film([lambda n: 100, lambda n: 300 if n >= 43 else None], 80))
+    for frame, boxes in tracking.detected(frames, detect):
+        np.testing.assert_allclose(sorted(boxes.tolist()), find_blocks(frame.rgb))
+    assert len(looks) < 10
+
+
+def test_someone_who_vanishes_on_the_spot_is_not_held():
+    (seen,) = identities([lambda n: 100 if n < 11 else None], 40)
+    assert seen.keys() == set(range(11))
 
 
 def test_people_who_cross_keep_their_identities():

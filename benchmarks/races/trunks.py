@@ -78,7 +78,7 @@ def _our_step(trunk: Any, variables: Any, images: jax.Array) -> Any:
     optimizer = optax.adam(1e-5)
     state = [jax.tree.map(jnp.copy, variables), optimizer.init(variables["params"])]
 
-    @functools.partial(jax.jit, donate_argnums=(0, 1))
+    @functools.partial(jax.jit, donate_argnums=() if DEVICE == "cpu" else (0, 1))
     def advance(variables: Any, moments: Any, images: jax.Array) -> Any:
         def objective(params: Any) -> Any:
             maps, new = trunk.apply(variables | {"params": params}, images, mutable="batch_stats")

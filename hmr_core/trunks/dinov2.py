@@ -17,7 +17,8 @@ from flax import traverse_util
 from jaxtyping import Array, Float
 
 from hmr_core.layers import Layers
-from hmr_core.transformer import attend, gelu, product
+from hmr_core.products import product
+from hmr_core.transformer import attend, gelu
 from smpl_jax import InputError
 
 PATCH = 14

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import flax.linen as nn
+import jax
 from jaxtyping import Array
 
 from hmr_core.layers import Layers, max_pool
@@ -49,7 +50,7 @@ class Blocks(nn.Module):
             y = layers.norm(y, f"{block}.bn{len(convs)}", nn.initializers.zeros)
             if stride > 1 or x.shape != y.shape:
                 x = layers.conv_norm(x, width, 1, f"{block}.downsample", stride)
-            x, stride = nn.relu(x + y), 1
+            x, stride = jax.lax.optimization_barrier(nn.relu(x + y)), 1
         return x
 
 

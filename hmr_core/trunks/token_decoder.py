@@ -7,7 +7,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from hmr_core.layers import Layers, patches
+from hmr_core.layers import Layers
+from hmr_core.products import patches
 from hmr_core.transformer import Block, Dense
 
 CELLS = 3

@@ -20,11 +20,12 @@ def write(path: Path, frames: Iterable[Frame], rate: float) -> None:
     ):
         options = {"preset": "superfast", "crf": "23"}
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
-        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _TICK
-        stream.codec_context.thread_type = "FRAME"  # It encodes while the next ones are drawn.
+        codec = stream.codec_context
+        codec.pix_fmt, codec.time_base = "yuv420p", _TICK
+        codec.thread_type = "FRAME"  # It encodes while the next ones are drawn.
         for number, time, rgb in frames:
             if number == 0:  # Its colours are stored for squares of four pixels.
-                stream.height, stream.width = (side + side % 2 for side in rgb.shape[:2])
+                codec.height, codec.width = (side + side % 2 for side in rgb.shape[:2])
             frame = av.VideoFrame.from_ndarray(rgb, "rgb24")
             frame.pts, frame.time_base = round(time / _TICK), _TICK
             container.mux(stream.encode(frame))

@@ -7,6 +7,7 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
+from hmr_core import crops
 from input_pipeline.sources import samples
 from input_pipeline.sources.samples import Download, Group, Sample
 from smpl_jax import InputError, joints
@@ -53,7 +54,7 @@ def _samples(download: Download, path: Path) -> list[Sample]:
         if samples.has_enough(points):
             name = PureWindowsPath(image["file_name"]).as_posix()
             crop = (
-                samples.around_box(person["bbox"]) if person.get("bbox") else samples.around(points)
+                crops.around_box(person["bbox"]) if person.get("bbox") else samples.around(points)
             )
             size = (int(image["width"]), int(image["height"])) if image.get("width") else None
             found.append(Sample(f"{name}/{number}", folder / name, crop, points, size=size))

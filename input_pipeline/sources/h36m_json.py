@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from hmr_core import crops
 from input_pipeline.sources import samples
 from input_pipeline.sources.h36m_protocol import STRIDE, present, split_of
 from input_pipeline.sources.samples import Download, Group, Sample
@@ -58,7 +59,7 @@ def _sample(
     sample = Sample(
         name=f"{_ACTIONS[int(action) - _FIRST_ACTION]}/{image['file_name']}",
         picture=(download.images or download.path / "images") / image["file_name"],
-        crop=samples.around_box(box, margin=1),  # These boxes have a margin already.
+        crop=crops.around_box(box, margin=1),  # These boxes have a margin already.
         keypoints_2d=points[:, :2] / points[:, 2:] * focal + centre,
         keypoints_3d=points,
     )

@@ -115,11 +115,6 @@ def around(points: Float[np.ndarray, "n 2"], margin: float = crops.MARGIN) -> np
     return crops.square_box(points[np.isfinite(points).all(axis=-1)], margin)
 
 
-def around_box(box: Any, margin: float = crops.MARGIN) -> np.ndarray:
-    """The crop round an x, y, width and height."""
-    return around(np.cumsum(np.reshape(np.asarray(box, float), (2, 2)), axis=0), margin)
-
-
 def around_mask(mask: np.ndarray, margin: float = crops.MARGIN) -> np.ndarray:
     """The crop round the pixels that are set."""
     ends = [np.flatnonzero(mask.any(axis=axis))[[0, -1]] + [0, 1] for axis in (0, 1)]

@@ -83,7 +83,11 @@ def _leading(counts: np.ndarray) -> Bool[np.ndarray, "rows most"]:
 
 
 def _gathered(x: Array, columns: Array) -> list[Array]:
-    return [jnp.take(x, slot, axis=-2, mode="clip") for slot in columns.T]
+    # As rows of one table. Gathering under batch axes would have XLA transpose them to the end.
+    table = x.reshape(-1, x.shape[-1])
+    firsts = np.arange(0, len(table), x.shape[-2])[:, None]
+    slots = (jnp.take(table, (firsts + slot).ravel(), axis=0, mode="clip") for slot in columns.T)
+    return [rows.reshape(*x.shape[:-2], len(columns), -1) for rows in slots]
 
 
 def _weighted_sum(values: Array, x: Array, columns: Array) -> Array:
