@@ -80,8 +80,9 @@ class Recovery:
         with fitting.ONE_AT_A_TIME:
             return jax.device_get(program(*self._arrays, images, lens))
 
-    def _new_program(self, *way: bool) -> Callable[..., Any]:
-        return programs.remembered(lambda *x: self._recover(*way, *x), (self._network, way))
+    def _new_program(self, mirror: bool, narrow: bool) -> Callable[..., Any]:
+        settings = (self._network, mirror, narrow)
+        return programs.remembered(lambda *x: self._recover(mirror, narrow, *x), settings)
 
     def _cut(self, scene: Scene, row: int) -> tuple[Row, np.ndarray, Lens]:
         box, focal = scene.boxes[row], scene.focal_length

@@ -50,7 +50,7 @@ def rasterize(
     screen = homogeneous(vertices, projection)
     depth = jnp.broadcast_to(vertices[..., 2:], (*screen.shape[:-1], 1))
     points = jax.lax.stop_gradient(jnp.concatenate([screen, depth], axis=-1))
-    draw = functools.partial(_rasterize_mesh, size=size, cull=cull)
+    draw: Callable[..., Any] = functools.partial(_rasterize_mesh, size=size, cull=cull)
     if jax.default_backend() == "cpu":
         draw = _in_two_queues(draw)
     signature = "(v,4),(f,3)->(h,w),(h,w,3),(h,w)"
