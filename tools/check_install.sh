@@ -12,7 +12,7 @@ export HMR_JAX_CACHE=$PWD/cache
 "${2:-python3}" -m venv venv
 PATH=$PWD/venv/bin:$PATH
 
-source=git+file://$repository
+source=git+file://localhost$repository
 if [ "${1:-wheel}" = wheel ]; then
   pip wheel --quiet --no-deps "$source"
   source=file://$(realpath hmr_jax-*.whl)
