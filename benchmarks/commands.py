@@ -17,11 +17,13 @@ from pathlib import Path
 
 import numpy as np
 import scipy.io
+import torch
 
 from hmr_jax import files
 from hmr_jax.video import writing
 from input_pipeline.videos import Frame, Video
 from smpl_jax import joints
+from tests import peers
 
 _API = """
 import sys, pathlib, hmr_jax
@@ -57,6 +59,7 @@ _COMMANDS = {
     "`eval`": "eval --workdir run --data data{n}",
     "`score`": "score scores{n}.npz --data data{n}",
     "`export`": "export --workdir run --out new/model.safetensors",
+    "`convert`, HRNet-W48": "convert hrnet hrnet.pth --out new/hrnet.safetensors",
     "`compare`": "compare run",
     "`adjacency`": "adjacency dcgnet --out new/adjacency.png",
 }
@@ -75,6 +78,7 @@ def main() -> None:
         folder = Path(name)
         _write_footage(folder, Video(args.video), *args.span)
         _write_labels(folder, args.lsp.resolve())
+        torch.save(peers.random_trunk("hrnet_w48").state_dict(), folder / "hrnet.pth")
         print(f"| Command | First time | Again | Ten times the input |\n{'|---' * 4}|")
         for label, command in _COMMANDS.items():
             if args.only in label:

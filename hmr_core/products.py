@@ -81,11 +81,8 @@ def _upsampling(x: Array, kernel: Array) -> Array:
     phases = jnp.pad(kernel, [(0, 1)] * 2 + [(0, 0)] * 2).reshape(side, 2, side, 2, inputs, -1)
     phases = phases[:, ::-1, :, ::-1].transpose(0, 2, 4, 1, 3, 5).reshape(side, side, inputs, -1)
     y = _convolve(x, phases, [(side // 2 - 1, side // 2)] * 2)
-    return (
-        y.reshape(count, height, width, 2, -1)
-        .swapaxes(2, 3)
-        .reshape(count, 2 * height, 2 * width, -1)
-    )
+    y = y.reshape(count, height, width, 2, -1).swapaxes(2, 3)
+    return y.reshape(count, 2 * height, 2 * width, -1)
 
 
 def _narrowing_backward(x: Array, turned: Array, cotangent: Array) -> tuple[Array, Array]:

@@ -41,13 +41,7 @@ def read(model: str | Path) -> tuple[Config, Variables]:
             config = json.loads(file.metadata()[_KEY])
             flat = {name: file.get_tensor(name).astype(np.float32) for name in file.keys()}  # noqa: SIM118
         version = config["format_version"]
-    except (
-        safetensors.SafetensorError,
-        LookupError,
-        TypeError,
-        ValueError,
-        RecursionError,
-    ) as error:
+    except (safetensors.SafetensorError, LookupError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(
             f"{path} is damaged or is not a model file. Make one with `hmr-jax export`."
         ) from error

@@ -1,11 +1,14 @@
 import chex
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import jax.test_util
 import numpy as np
+import pytest
 import scipy.ndimage
 
-from danet_jax import joint_tables, roi
+from danet_jax import Settings, joint_tables, roi
+from danet_jax.uvi_estimator import partial_heads
 from hmr_core import crops
 from smpl_jax import joints, parts
 
@@ -78,3 +81,34 @@ def test_part_tables_are_symmetric():
         assert (
             joint_tables.VISIBLE_IN[joint][parts.MIRROR] == joint_tables.VISIBLE_IN[other]
         ).all()
+
+
+@pytest.mark.parametrize("window_size", [4, 8])
+def test_partial_heads_are_a_grouped_convolution_on_small_and_large_windows(window_size):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(2, 8, 8, 48)).astype(np.float32)
+    windows = roi.Windows(*rng.uniform(-0.7, 0.7, (2, 2, 24, 2)).astype(np.float32))
+
+    class Heads(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            return partial_heads(self, x, windows, Settings(window_size=window_size))
+
+    def grouped(variables, x):
+        kernel, bias = (
+            jnp.concatenate([variables["params"][f"partial{j}_{name}"] for j in range(24)], -1)
+            for name in ("kernel", "bias")
+        )
+        pooled = jnp.moveaxis(roi.sample(x, roi.window_points(windows, window_size)), 1, 3)
+        conv = nn.Conv(24 * 21, (3, 3), feature_group_count=24)
+        maps = conv.apply({"params": {"kernel": kernel, "bias": bias}}, jax.lax.collapse(pooled, 3))
+        return jnp.moveaxis(maps.reshape(*maps.shape[:3], 24, 21), 3, 1)
+
+    shapes = jax.eval_shape(Heads().init, jax.random.key(0), features)
+    variables = jax.tree.map(lambda x: rng.normal(0, 0.1, x.shape).astype("f"), shapes)
+    with jax.default_matmul_precision("highest"):
+        ours, plain = (
+            jax.jit(jax.grad(lambda *a, f=f: jnp.sin(f(*a)).sum(), (0, 1)))(variables, features)
+            for f in (Heads().apply, grouped)
+        )
+    chex.assert_trees_all_close(ours, plain, atol=2e-3)

@@ -100,12 +100,22 @@ def test_a_still_picture_needs_few_detections_and_a_change_is_still_seen():
     frames = list(film([lambda n: 100, lambda n: 300 if n >= 43 else None], 80))
     for frame, boxes in tracking.detected(frames, detect):
         np.testing.assert_allclose(sorted(boxes.tolist()), find_blocks(frame.rgb))
-    assert len(looks) < 10
+    assert len(looks) < 9
+
+
+@pytest.mark.parametrize("mistaken", [0, 40])
+def test_one_mistaken_look_at_a_still_picture_is_not_held(mistaken):
+    frames = list(film([], 80))
+
+    def detect(picture):
+        return np.tile([10.0, 10, 40, 100], (int(picture is frames[mistaken].rgb), 1))
+
+    assert [x.number for x, boxes in tracking.detected(frames, detect) if len(boxes)] == [mistaken]
 
 
 def test_someone_who_vanishes_on_the_spot_is_not_held():
-    (seen,) = identities([lambda n: 100 if n < 11 else None], 40)
-    assert seen.keys() == set(range(11))
+    (seen,) = identities([lambda n: 100 if n < 19 else None], 40)
+    assert seen.keys() == set(range(19))
 
 
 def test_people_who_cross_keep_their_identities():

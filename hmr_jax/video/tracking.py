@@ -82,15 +82,17 @@ def detected(frames: Iterable[Frame], detect: Detect) -> Sighted:
 
     remaining = iter(frames)
     span = [looked_at := next(remaining)]
-    first = sight(looked_at)
+    first, confirmed = sight(looked_at), False
     yield looked_at, first.boxes
     for frame in remaining:
         span.append(frame)
         if len(span) > _STRIDE_FRAMES or frame.time - span[0].time > _STRIDE_SECONDS - 1e-3:
-            if frame.time - looked_at.time < _LONGEST_HOLD and first.still_holds(looked_at, frame):
+            recent = frame.time - looked_at.time < _LONGEST_HOLD
+            if confirmed and recent and first.still_holds(looked_at, frame):
                 last = first
             else:
                 looked_at, last = frame, sight(frame)
+                confirmed = len(last.boxes) == len(first.boxes)  # One look may be a mistake.
             yield from after_first(span, first, last)
             span, first = [frame], last
     if len(span) > 1:
