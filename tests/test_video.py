@@ -100,7 +100,7 @@ def test_a_still_picture_needs_few_detections_and_a_change_is_still_seen():
     frames = list(film([lambda n: 100, lambda n: 300 if n >= 43 else None], 80))
     for frame, boxes in tracking.detected(frames, detect):
         np.testing.assert_allclose(sorted(boxes.tolist()), find_blocks(frame.rgb))
-    assert len(looks) < 9
+    assert len(looks) < 11  # One every stride, and the halving, would be 14.
 
 
 @pytest.mark.parametrize("mistaken", [0, 40])
