@@ -1,6 +1,6 @@
 """Times each command and the Python API in new processes, on an input and on ten times as much.
 
-python -m benchmarks.commands VIDEO FIRST LAST LSP [--only TEXT]
+python -m benchmarks.commands VIDEO FIRST LAST LSP [--only TEXT...]
 
 FIRST to LAST are frames of the video that show one person, and LSP is that dataset's download.
 The cache starts empty, but the models must have been downloaded.
@@ -39,7 +39,10 @@ subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9
 print(f"{time.perf_counter() - start:.1f} s, {peak:.2f} GB")
 """
-_STARTER = "--config=danet --config.data.generated.count=512 --config.data.generated.held_out=16"
+_STARTER = (
+    f"--config={shlex.quote(str(Path(__file__).parent.parent / 'configs/danet.py'))} "
+    "--config.data.generated.count=512 --config.data.generated.held_out=16"
+)
 
 # In a command, {n} is 1 or 10. `new` is deleted before each. Later ones use what earlier ones made.
 _COMMANDS = {
@@ -72,7 +75,7 @@ def main() -> None:
     parser.add_argument("video", type=Path)
     parser.add_argument("span", type=int, nargs=2)
     parser.add_argument("lsp", type=Path)
-    parser.add_argument("--only", default="", help="the rows whose names hold this text")
+    parser.add_argument("--only", nargs="+", default=[""], help="the rows whose names hold these")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -81,7 +84,7 @@ def main() -> None:
         torch.save(peers.random_trunk("hrnet_w48").state_dict(), folder / "hrnet.pth")
         print(f"| Command | First time | Again | Ten times the input |\n{'|---' * 4}|")
         for label, command in _COMMANDS.items():
-            if args.only in label:
+            if any(text in label for text in args.only):
                 cells = [_run(folder, command, n) for n in (1, 1, 10) if n == 1 or "{n}" in command]
                 print(f"| {' | '.join([label, *cells, ''][:4])} |", flush=True)
 
